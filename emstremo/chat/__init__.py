@@ -1,0 +1,1 @@
+"""A conversation in, one typed Turn out."""

@@ -1,0 +1,109 @@
+"""A conversation as plain data: what is asked, and what is answered."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from emstremo.errors import EmstremoError
+from emstremo.labels import SAFETY, Role, resolve_strategy
+
+MAX_CHARACTERS = 20_000
+MAX_MESSAGES = 1_000
+SUBSTANTIAL_WORDS = 4
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_SMALL_TALK = frozenset(
+    "hi hello hey there good morning afternoon evening how are is you your doing day today i i'm im am "
+    "ok okay fine well thanks thank and so the a to it".split()
+)
+
+
+def _encodable(text: Any) -> Any:
+    # Half an emoji, as a cut in a browser leaves it, would crash every tokenizer.
+    return _LONE_SURROGATE.sub("\ufffd", text) if isinstance(text, str) else text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the message is blank")
+    return text
+
+
+def _forced_strategy(name: str | None) -> str | None:
+    return None if name is None or name.strip().lower() in ("", "auto") else resolve_strategy(name)
+
+
+def _past_strategy(name: str | None) -> str | None:
+    return SAFETY if name and name.strip().lower() == SAFETY.lower() else _forced_strategy(name)
+
+
+Text = Annotated[str, BeforeValidator(_encodable)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    role: Annotated[Role, BeforeValidator(lambda role: role.lower() if isinstance(role, str) else role)]
+    content: Annotated[Text, AfterValidator(_not_blank)]
+    strategy: Annotated[str | None, AfterValidator(_past_strategy)] = None
+
+
+class Conversation(BaseModel):
+    messages: list[Message] = Field(min_length=1)
+    situation: Text | None = None
+
+    def posts(self) -> list[str]:
+        """What the seeker wrote, oldest first."""
+        return [message.content for message in self.messages if message.role == "user"]
+
+    def replies(self) -> list[Message]:
+        return [message for message in self.messages if message.role == "assistant"]
+
+    def last_post(self) -> str:
+        return (self.posts() or [self.stated_situation()])[-1]
+
+    def stated_situation(self) -> str:
+        return (self.situation or "").strip()
+
+    def situation_or_stand_in(self) -> str:
+        """The situation given, or else the seeker's first substantial message."""
+        return self.stated_situation() or next(filter(_is_substantial, self.posts()), self.last_post())
+
+    def check_limits(self) -> None:
+        if len(self.messages) > MAX_MESSAGES:
+            raise EmstremoError(f"The conversation has {len(self.messages):,} messages; the limit is {MAX_MESSAGES:,}.")
+        texts = {"The situation": self.situation or ""}
+        texts |= {f"Message {number}": message.content for number, message in enumerate(self.messages, 1)}
+        for name, text in texts.items():
+            if len(text) > MAX_CHARACTERS:
+                raise EmstremoError(f"{name} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+
+
+def _is_substantial(post: str) -> bool:
+    words = re.findall(r"[\w']+", post.lower())
+    telling = sum(word not in _SMALL_TALK for word in words)
+    return telling >= 2 and len(words) >= SUBSTANTIAL_WORDS
+
+
+class Request(Conversation):
+    strategy: Annotated[str | None, AfterValidator(_forced_strategy)] = None
+    elicit: str | None = None
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
+    max_tokens: int | None = Field(default=None, gt=0)
+
+
+class Turn(BaseModel):
+    """One answer. Every distribution maps labels to probabilities that sum to 1."""
+
+    text: str
+    strategy: str
+    forced: bool
+    strategy_policy: dict[str, float]
+    seeker_emotion: dict[str, float]
+    message_emotion: dict[str, float]
+    system_emotion: dict[str, float]
+    risk: str | None
+
+    def as_message(self) -> Message:
+        return Message(role="assistant", content=self.text, strategy=self.strategy)

@@ -1,0 +1,83 @@
+"""Turns conversations into the network's inputs, the same way in training and in serving."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from emstremo.chat.conversation import Conversation
+from emstremo.chat.cues import policy_cues
+from emstremo.chat.prompt import Prompter
+from emstremo.model.inputs import SENTENCE_WIDTH, Contexts, Nodes, Replies
+from emstremo.model.network import Network
+from emstremo.model.seq2seq import Seq2SeqNetwork
+from emstremo.perception.cache import VectorCache
+from emstremo.perception.ranker import Ranker
+
+MAX_NODE_TOKENS = 24
+
+
+class Reader:
+    def __init__(
+        self, network: Network, ranker: Ranker, cache_size: int = 2048, comet: Mapping[str, list[str]] | None = None
+    ) -> None:
+        """`comet` holds precomputed nodes for some texts; they come before the ranker's."""
+        self.network, self.config, self.ranker, self.comet = network, network.config, ranker, comet or {}
+        self.prompter = Prompter(self.config.backbone.tokenizer())
+        self.causal = self.config.architecture == "causal"
+        self.sentence_vectors = VectorCache(ranker.encoder, cache_size)
+        self.node_vectors = VectorCache(self._encode_nodes, max(cache_size, len(ranker.config.nodes)))
+
+    def contexts(
+        self, conversations: Sequence[Conversation], written_style: bool = False, window: int | None = None
+    ) -> Contexts:
+        """For a causal backbone, the conversations must be stages of one: they share the longest's tokens."""
+        layout = self.prompter.causal_prompt if self.causal else self.prompter.encoder_prompt
+        prompts = [layout(conversation, window or self.config.context_tokens) for conversation in conversations]
+        padded, lengths = self._pad([max(prompts, key=len)] if self.causal else prompts)
+        situations = [conversation.situation_or_stand_in() for conversation in conversations]
+        return Contexts(
+            tokens=padded[..., 0],
+            roles=padded[..., 1],
+            seen=lengths.new_tensor([len(prompt) for prompt in prompts]),
+            cues=self.cues(conversations, written_style),
+            nodes=Nodes(
+                situation=self._nodes(situations, self.config.situation_nodes),  # Eq 11
+                post=self._nodes([each.last_post() for each in conversations], self.config.post_nodes),  # Eq 12
+            ),
+            summary=self.summaries(conversations) if self.causal else None,
+        )
+
+    def cues(self, conversations: Sequence[Conversation], written_style: bool) -> Tensor:
+        # Only a causal model's heads have learned from the written corpus.
+        rows = [policy_cues(conversation, written_style and self.causal) for conversation in conversations]
+        return torch.tensor(rows, device=self.network.device)
+
+    def summaries(self, conversations: Sequence[Conversation]) -> Tensor:
+        """The last two messages, the situation, and the mean of the seeker's messages, on the small encoder."""
+        rows = []
+        for conversation in conversations:
+            before, last = ["", *(message.content for message in conversation.messages)][-2:]
+            texts = [last, before, conversation.situation_or_stand_in(), *(conversation.posts() or [""])]
+            vectors = self.sentence_vectors(texts)
+            rows.append(torch.cat([*vectors[:3], vectors[3:].mean(0)]))
+        return torch.stack(rows) * SENTENCE_WIDTH**0.5  # entries of about unit size
+
+    def replies(self, texts: Sequence[str]) -> Replies:
+        return Replies(*self._pad([self.prompter.reply(text) for text in texts]))
+
+    def _nodes(self, texts: Sequence[str], count: int) -> Tensor:
+        ranked = self.ranker.rank(self.sentence_vectors(texts), count)
+        names = [list(dict.fromkeys(self.comet.get(text, []) + row))[:count] for text, row in zip(texts, ranked, strict=True)]
+        return self.node_vectors([name for row in names for name in row]).view(len(texts), count, -1)
+
+    def _encode_nodes(self, names: list[str]) -> Tensor:
+        if not isinstance(self.network, Seq2SeqNetwork):
+            return self.ranker.encoder(names)
+        first = self.prompter.tokenizer.bos_token_id
+        return self.network.encode_nodes(*self._pad([[first, *self.prompter.reply(name)[:MAX_NODE_TOKENS]] for name in names]))
+
+    def _pad(self, rows: Sequence[Sequence[object]]) -> tuple[Tensor, Tensor]:
+        padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.network.device)
+        return padded, padded.new_tensor([len(row) for row in rows])

@@ -1,0 +1,1 @@
+"""Turns and matrices in, networkx graphs and Plotly figures out."""

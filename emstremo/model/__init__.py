@@ -1,0 +1,1 @@
+"""Tensors only: the paper's equations and the backbones that carry them."""

@@ -1,0 +1,107 @@
+"""Emstremo around any backbone: everything but how that backbone reads and writes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import one_hot
+
+from emstremo.labels import STRATEGIES
+from emstremo.model.aligner import Aligner
+from emstremo.model.config import ModelConfig
+from emstremo.model.embeddings import Prefixes, RoleFusion
+from emstremo.model.inputs import Contexts, Labels, Replies
+from emstremo.model.losses import AlignerLosses, Losses, aligner_losses, contrastive_loss, generation_loss
+from emstremo.weights import add_lora
+
+
+@dataclass
+class Reading:
+    h: Tensor  # (R, width): what the aligner's heads see
+    states: Tensor | None = None  # X: (R, T, width), where the backbone has an encoder
+
+
+class Decoder:
+    """One reply being written: the logits that follow any tokens, reusing the work done for earlier calls."""
+
+    def __init__(self, opening: Tensor, advance: Callable[[Tensor], Tensor], cache: Any, network: "Network") -> None:
+        self._opening, self._advance, self._cache, self._network = opening, advance, cache, network
+        self._start = cache.get_seq_length()
+        self._read: list[int] = []
+
+    def logits_after(self, tokens: Sequence[int]) -> Tensor:
+        kept = shared_length(self._read, tokens[:-1])
+        new = self._network.embed_reply(torch.tensor([tokens[kept:]], dtype=torch.long, device=self._opening.device))
+        position = self._start + (self._opening.shape[1] + kept if kept else 0)
+        self._cache.crop(position - self._cache.get_seq_length())
+        self._read = list(tokens)
+        states = self._advance(new if kept else torch.cat([self._opening, new], dim=1))
+        return self._network.logits(states[0, -1])
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+class Network(nn.Module, ABC):
+    def __init__(self, config: ModelConfig, backbone: Any, head_width: int) -> None:
+        super().__init__()
+        self.config, self.backbone = config, backbone
+        self.merge_adapters = add_lora(backbone, config.lora_rank) if config.lora_rank else lambda: None
+        words = backbone.get_input_embeddings().weight.detach()
+        self.width, scale = words.shape[1], words[:4096].std().item()
+        self.fusion = RoleFusion(self.width, scale)
+        self.aligner = Aligner(head_width, config.strategy_to_emotion)
+        self.prefixes = Prefixes(config, self.width, scale)
+
+    @property
+    def device(self) -> torch.device:
+        return self.fusion.roles.device
+
+    @abstractmethod
+    def read(self, contexts: Contexts) -> Reading: ...
+
+    @abstractmethod
+    def reply_states(self, contexts: Contexts, reading: Reading, prefix: Tensor, replies: Replies) -> Tensor:
+        """(R, L + 1, width): state i has seen i reply tokens, and predicts the next."""
+
+    @abstractmethod
+    def decoder(self, contexts: Contexts, reading: Reading, prefix: Tensor) -> Decoder:
+        """For a single context."""
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.backbone.get_input_embeddings()(tokens).float()
+
+    def embed_reply(self, tokens: Tensor) -> Tensor:
+        return self.embed(tokens)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return self.backbone.get_output_embeddings()(states)  # Eq 16, before its softmax
+
+    def align(self, h: Tensor, cues: Tensor, labels: Labels) -> tuple[Tensor, Tensor, AlignerLosses]:
+        """p^v and p^g as training uses them, and the aligner's three losses."""
+        log_p_e, log_p_g = self.aligner(h, cues)
+        # The gold strategy, not the predicted mixture: with that, the decoder learns to ignore g.
+        p_g = one_hot(labels.strategy, len(STRATEGIES)).float()
+        p_v = self.aligner.system_emotion(log_p_e.exp(), p_g)
+        return p_v, p_g, aligner_losses(log_p_e, log_p_g, p_v, labels)
+
+    def forward(self, contexts: Contexts, labels: Labels, replies: Replies) -> Losses:
+        reading = self.read(contexts)
+        p_v, p_g, on_aligner = self.align(reading.h, contexts.cues, labels)
+        # Detached, so that the matrices stay a map of emotions and not a second channel to the decoder.
+        p_v = p_v.detach()
+        if self.training:  # p^v follows from g, so alone it would give the decoder no reason to read v
+            p_v = torch.where(torch.rand(len(p_v), 1, device=p_v.device) < 0.5, labels.reply_emotion, p_v)
+        states = self.reply_states(contexts, reading, self.prefixes(p_v, p_g), replies)
+        real = torch.arange(replies.tokens.shape[1], device=self.device) < replies.lengths[:, None]
+        at_end = states[torch.arange(len(states), device=self.device), replies.lengths]
+        return Losses(
+            generation=generation_loss(self.logits(states[:, :-1][real]), replies.tokens[real]),
+            contrastive=contrastive_loss(at_end, labels.strategy),
+            aligner=on_aligner,
+        )

@@ -1,0 +1,1 @@
+"""Text in, labels out, on one frozen small encoder."""

@@ -1,0 +1,1 @@
+"""Seeing danger, answering it, and filtering generated replies."""

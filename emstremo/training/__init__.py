@@ -1,0 +1,1 @@
+"""Corpora, training and evaluation. Serving imports nothing from here."""

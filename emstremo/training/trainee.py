@@ -1,0 +1,91 @@
+"""A network being trained, with all that turns examples into its losses and figures."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import exp
+from pathlib import Path
+
+import torch
+
+from emstremo.chat.reader import Reader
+from emstremo.labels import SEEKER_EMOTIONS, STRATEGIES
+from emstremo.model.checkpoint import build_network
+from emstremo.model.config import ModelConfig
+from emstremo.model.inputs import Labels
+from emstremo.model.losses import Losses
+from emstremo.perception.cache import VectorCache
+from emstremo.perception.labeller import Labeller
+from emstremo.perception.ranker import Ranker
+from emstremo.storage import shipped
+from emstremo.training.corpus import Dialogue, Example
+from emstremo.training.loop import lighten, mixed_precision
+from emstremo.training.ranker import read_comet
+from emstremo.weights import load_weights, save_checkpoint
+
+CORPUS_CACHE = 200_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    config: ModelConfig
+    epochs: float
+    learning_rate: float = 5e-4
+    batch_size: int = 16
+    dialogues: int | None = None  # use only the first few, to prove a run
+    start_from: Path | None = None
+    labeller: str | None = None
+    comet: Path | None = None
+
+    def rates(self) -> dict[str, float]:
+        # At the backbone's rate the matrices would stay uniform; a full-width fusion would wreck the input.
+        return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefixes": 2e-3, "fusion": self.learning_rate / 10}
+
+
+class Trainee:
+    def __init__(self, recipe: Recipe, dialogues: Sequence[Dialogue], device: torch.device) -> None:
+        torch.manual_seed(0)
+        counts = Counter(dialogue.emotion_type for dialogue in dialogues)
+        config = recipe.config.model_copy(update={"dialogues_by_emotion": {name: counts[name] for name in SEEKER_EMOTIONS}})
+        self.network, self.device = build_network(config).to(device), device
+        if recipe.start_from:
+            load_weights(recipe.start_from, self.network)
+        if config.lora_rank:
+            lighten(self.network.backbone, device)
+        ranker = Ranker.load(shipped("checkpoints", "ranker"), device)
+        self.reader = Reader(self.network, ranker, CORPUS_CACHE, read_comet(recipe.comet) if recipe.comet else None)
+        labeller = Labeller(device, recipe.labeller)
+        self.reply_emotions = VectorCache(labeller, CORPUS_CACHE)
+
+    def precompute(self, examples: Sequence[Example]) -> None:
+        """Labels and sentence vectors, once and in large batches."""
+        texts = {example.context.last_post() for example in examples}
+        if self.reader.causal:
+            texts |= {message.content for example in examples for message in example.context.messages}
+        with mixed_precision(self.device):
+            self.reply_emotions([example.reply for example in examples])
+            self.reader.sentence_vectors(sorted(texts | {example.context.stated_situation() for example in examples}))
+
+    def labels(self, examples: Sequence[Example]) -> Labels:
+        return Labels(
+            strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=self.device),
+            seeker_emotion=torch.tensor([SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=self.device),
+            reply_emotion=self.reply_emotions([each.reply for each in examples]),
+        )
+
+    def losses(self, examples: Sequence[Example], window: int | None = None) -> Losses:
+        contexts = self.reader.contexts([example.context for example in examples], window=window)
+        return self.network(contexts, self.labels(examples), self.reader.replies([each.reply for each in examples]))
+
+    @torch.no_grad()
+    def perplexity(self, batches: Iterable[Sequence[Example]], window: int | None = None) -> float:
+        total = count = 0.0
+        for batch in batches:
+            tokens = sum(len(self.reader.prompter.reply(example.reply)) for example in batch)
+            total += tokens * self.losses(batch, window).generation.item()
+            count += tokens
+        return exp(total / count)
+
+    def save(self, folder: Path, figures: dict[str, float]) -> None:
+        config = self.network.config
+        save_checkpoint(folder, config, self.network, figures, half=config.lora_rank is not None)
