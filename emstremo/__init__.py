@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from emstremo.chat.conversation import Turn
     from emstremo.chat.supporter import Chat, Emstremo
+    from emstremo.conversation import Turn
     from emstremo.errors import EmstremoError
 
 __all__ = ["Chat", "Emstremo", "EmstremoError", "Turn"]

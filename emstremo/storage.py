@@ -41,9 +41,7 @@ Config = TypeVar("Config", bound=CheckpointConfig)
 
 def read_config(folder: Path, kind: type[Config]) -> Config:
     try:
-        return kind.model_validate_json((folder / CONFIG).read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise EmstremoError(f"{folder} is not a checkpoint: cannot read its {CONFIG}.") from error
+        return kind.model_validate_json(read_text(folder / CONFIG))
     except ValidationError as error:
         raise EmstremoError(f"{folder / CONFIG}: {explain(error)}") from error
 
@@ -62,15 +60,18 @@ def as_json(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """A text file's lines that are not blank, each with its number."""
+def read_text(path: Path) -> str:
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise EmstremoError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise EmstremoError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
-    return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """A text file's lines that are not blank, each with its number."""
+    return [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
 
 
 Record = TypeVar("Record", bound=BaseModel)

@@ -1,6 +1,6 @@
 """What the policy head sees besides the text: the previous strategies and the turn number."""
 
-from emstremo.chat.conversation import Conversation
+from emstremo.conversation import Conversation
 from emstremo.labels import STRATEGIES
 from emstremo.model.inputs import RECENT_STRATEGIES, TURN_STEPS
 

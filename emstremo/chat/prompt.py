@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from emstremo.chat.conversation import Conversation
+from emstremo.conversation import Conversation
 from emstremo.labels import ROLES
 
 SYSTEM_LINE = "You are a caring AI listener."
@@ -38,7 +38,9 @@ class Prompter:
         """ChatML, ending with the supporter's header."""
         system = self.tokens(SYSTEM_LINE)
         if situation := conversation.stated_situation():
-            system = _shortened(self.tokens(f"{SYSTEM_LINE} The user's situation: {situation}"), limit // SITUATION_SHARE)
+            system = _shortened(
+                self.tokens(f"{SYSTEM_LINE} The user's situation: {situation}"), limit // SITUATION_SHARE
+            )
         head, tail = self._block("system", system), _spoken_by("assistant", self._header("assistant"))
         room = limit - len(head) - len(tail)
         blocks = [

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from emstremo.chat.conversation import Conversation
 from emstremo.chat.cues import policy_cues
 from emstremo.chat.prompt import Prompter
+from emstremo.conversation import Conversation
 from emstremo.model.inputs import SENTENCE_WIDTH, Contexts, Nodes, Replies
 from emstremo.model.network import Network
 from emstremo.model.seq2seq import Seq2SeqNetwork
@@ -69,14 +69,18 @@ class Reader:
 
     def _nodes(self, texts: Sequence[str], count: int) -> Tensor:
         ranked = self.ranker.rank(self.sentence_vectors(texts), count)
-        names = [list(dict.fromkeys(self.comet.get(text, []) + row))[:count] for text, row in zip(texts, ranked, strict=True)]
+        names = [
+            list(dict.fromkeys(self.comet.get(text, []) + row))[:count] for text, row in zip(texts, ranked, strict=True)
+        ]
         return self.node_vectors([name for row in names for name in row]).view(len(texts), count, -1)
 
     def _encode_nodes(self, names: list[str]) -> Tensor:
         if not isinstance(self.network, Seq2SeqNetwork):
             return self.ranker.encoder(names)
         first = self.prompter.tokenizer.bos_token_id
-        return self.network.encode_nodes(*self._pad([[first, *self.prompter.reply(name)[:MAX_NODE_TOKENS]] for name in names]))
+        return self.network.encode_nodes(
+            *self._pad([[first, *self.prompter.reply(name)[:MAX_NODE_TOKENS]] for name in names])
+        )
 
     def _pad(self, rows: Sequence[Sequence[object]]) -> tuple[Tensor, Tensor]:
         padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.network.device)

@@ -2,16 +2,19 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from emstremo.errors import EmstremoError
+from emstremo.model.aligner import Aligner
 from emstremo.model.causal import CausalNetwork
 from emstremo.model.config import ModelConfig
 from emstremo.model.network import Network
 from emstremo.model.seq2seq import Seq2SeqNetwork
 from emstremo.storage import CONFIG, read_config, shipped
-from emstremo.weights import load_weights
+from emstremo.weights import load_weights, read_weights
 
 MODEL_NAMES = ("chat", "paper")  # the first one shipped is the default
 
@@ -41,3 +44,11 @@ def load_network(folder: Path, device: torch.device) -> Network:
     load_weights(folder, network)
     network.merge_adapters()
     return network.requires_grad_(False).to(device).eval()
+
+
+def read_transitions(folder: Path) -> tuple[NDArray[np.float64], dict[str, int]]:
+    """A checkpoint's matrices and the dialogues behind each row, without loading its backbone."""
+    config = read_config(folder, ModelConfig)
+    aligner = Aligner(1, config.strategy_to_emotion).requires_grad_(False)
+    aligner.transition_logits.copy_(read_weights(folder)["aligner.transition_logits"])
+    return aligner.transitions().double().numpy(), config.dialogues_by_emotion

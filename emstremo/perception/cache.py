@@ -23,7 +23,9 @@ class VectorCache:
             found = {text: self._vectors[key] for text, key in keys.items() if key in self._vectors}
         if missing := [text for text in keys if text not in found]:
             # Cloned, or one remembered row would keep its whole batch alive.
-            computed = {text: row.clone() for text, row in zip(missing, in_batches(self._compute, missing), strict=True)}
+            computed = {
+                text: row.clone() for text, row in zip(missing, in_batches(self._compute, missing), strict=True)
+            }
             found |= computed
             with self._lock:
                 self._vectors.update({keys[text]: row for text, row in computed.items()})

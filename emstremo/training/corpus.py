@@ -8,9 +8,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, model_validator
 
-from emstremo.chat.conversation import Conversation, Message
+from emstremo.conversation import Conversation, Message
 from emstremo.labels import SEEKER_EMOTIONS, resolve_strategy
-from emstremo.storage import read_records
+from emstremo.storage import read_records, shipped
 
 Strategy = Annotated[str, AfterValidator(resolve_strategy)]
 
@@ -63,6 +63,12 @@ def read_esconv(folder: Path, split: str) -> list[Dialogue]:
     return read_records(folder / f"{split}.txt", Dialogue)
 
 
+def read_written(split: Literal["train", "valid"]) -> list[Dialogue]:
+    """Our own dialogues, model-written and model-labelled. Every twentieth of each file is for validation."""
+    files = [read_records(path, Dialogue) for path in sorted(shipped("assets", "dialogues").glob("*.jsonl"))]
+    return [each for file in files for number, each in enumerate(file, 1) if (number % 20 == 0) == (split == "valid")]
+
+
 def examples_of(dialogue: Dialogue, joined: bool = True, alternatives: bool = False) -> Iterator[Example]:
     """Joined, as in Table 1: only answers to the seeker, with the supporter's following messages joined on."""
     lines = dialogue.dialog
@@ -71,7 +77,9 @@ def examples_of(dialogue: Dialogue, joined: bool = True, alternatives: bool = Fa
         if index == 0 or line.speaker == "usr" or (joined and lines[index - 1].speaker == "sys"):
             continue
         run = takewhile(lambda later: later.speaker == "sys", lines[index:]) if joined else [line]
-        replies = {str(line.strategy): " ".join(part.text for part in run)} | (line.alternatives if alternatives else {})
+        replies = {str(line.strategy): " ".join(part.text for part in run)} | (
+            line.alternatives if alternatives else {}
+        )
         context = Conversation(messages=messages[:index], situation=dialogue.situation)
         for strategy, reply in replies.items():
             yield Example(context, reply, strategy, dialogue.emotion_type)

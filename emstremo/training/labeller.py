@@ -40,7 +40,7 @@ def best_thresholds(probabilities: Tensor, labels: Tensor) -> Tensor:
     return candidates[f1.argmax(0)]
 
 
-def train_labeller(data: Path, out: Path, device: torch.device) -> dict[str, float]:
+def train_labeller(data: Path, out: Path, device: torch.device) -> None:
     (texts, labels), dev, test = (read_goemotions(data / f"{split}.tsv") for split in ("train", "dev", "test"))
     torch.manual_seed(0)
     model = TextClassifier(ClassifierConfig(labels=EMOTIONS)).to(device)
@@ -62,10 +62,11 @@ def train_labeller(data: Path, out: Path, device: torch.device) -> dict[str, flo
     fit(job, out, device)
 
     thresholds = best_thresholds(predict(dev[0]), dev[1])
-    model.config.thresholds = {label: round(value, 2) for label, value in zip(EMOTIONS, thresholds.tolist(), strict=True)}
+    model.config.thresholds = {
+        label: round(value, 2) for label, value in zip(EMOTIONS, thresholds.tolist(), strict=True)
+    }
     figures = {
         f"{name}_macro_f1": round(f1_score(truth, predict(split) > thresholds, average="macro", zero_division=0), 4)
         for name, (split, truth) in {"dev": dev, "test": test}.items()
     }
     save_checkpoint(out, model.config, model, figures)
-    return figures

@@ -35,7 +35,7 @@ class Job(Generic[Item]):
     rate_by_name: Mapping[str, float] = field(default_factory=dict)  # for weights whose name holds the key
     validations: int = 4
     warmup_steps: int = 30
-    keep_best: Callable[[], None] = lambda: None
+    keep_best: Callable[[float], None] = lambda score: None
     settings: str = ""  # whatever else must be unchanged for a run to resume
 
 
@@ -109,8 +109,10 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
             if score < state["best_score"]:
                 state.update(best_score=score, best=trained_weights(job.model))
                 if accelerator.is_main_process:
-                    job.keep_best()
-        if accelerator.is_main_process and (state["step"] in validate_at or monotonic() - saved_at > SAVE_EVERY_SECONDS):
+                    job.keep_best(score)
+        if accelerator.is_main_process and (
+            state["step"] in validate_at or monotonic() - saved_at > SAVE_EVERY_SECONDS
+        ):
             state.update(
                 weights=trained_weights(job.model), optimizer=optimizer.state_dict(), schedule=schedule.state_dict()
             )

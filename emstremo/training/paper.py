@@ -48,10 +48,19 @@ def train_paper(recipe: Recipe, data: Path, out: Path, device: torch.device) -> 
 
     def validate() -> float:
         trainee.reader.node_vectors.clear()
-        return trainee.perplexity(length_batches(held_out, lambda each: len(each.context.messages), recipe.batch_size, 0))
+        return trainee.perplexity(
+            length_batches(held_out, lambda each: len(each.context.messages), recipe.batch_size, 0)
+        )
 
     job = Job(
-        trainee.network, batches, loss, validate, recipe.learning_rate, recipe.rates(),
-        validations=3, keep_best=lambda: trainee.save(out, {}), settings=repr(recipe),
-    )  # fmt: skip
+        trainee.network,
+        batches,
+        loss,
+        validate,
+        recipe.learning_rate,
+        recipe.rates(),
+        validations=3,
+        keep_best=lambda score: trainee.save(out, {"selection_perplexity": round(score, 3)}),
+        settings=repr(recipe),
+    )
     fit(job, out, device)

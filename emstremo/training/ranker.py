@@ -44,7 +44,9 @@ def read_atomic(path: Path) -> Inferences:
         for row in csv.DictReader(line for _, line in read_lines(path)):
             # Seekers write in the first person.
             event = row["event"].replace("PersonX's", "my").replace("PersonX", "I").replace("PersonY", "someone")
-            tails = ((relation, tail.lower().strip(" .")) for relation in RELATIONS for tail in json.loads(row[relation]))
+            tails = (
+                (relation, tail.lower().strip(" .")) for relation in RELATIONS for tail in json.loads(row[relation])
+            )
             events[event] += [node_name(relation, tail) for relation, tail in tails if tail != "none"]
     except (KeyError, TypeError, ValueError) as error:
         raise EmstremoError(f"{path} is not ATOMIC's CSV, with an event and a JSON list for each relation.") from error
@@ -57,11 +59,15 @@ def recall(ranked: Sequence[Sequence[str]], truth: Inferences) -> float:
     return sum(shares) / len(shares)
 
 
-def train_ranker(data: Path, out: Path, device: torch.device) -> dict[str, float]:
+def train_ranker(data: Path, out: Path, device: torch.device) -> None:
     comet, valid, test = (read_comet(data / "comet" / f"{split}.jsonl") for split in ("train", "valid", "test"))
     atomic = read_atomic(data / "atomic" / "v4_atomic_trn.csv")
-    comet_counts, atomic_counts = (Counter(node for nodes in part.values() for node in nodes) for part in (comet, atomic))
-    nodes = sorted({n for n, count in comet_counts.items() if count >= 2} | {n for n, c in atomic_counts.items() if c >= 10})
+    comet_counts, atomic_counts = (
+        Counter(node for nodes in part.values() for node in nodes) for part in (comet, atomic)
+    )
+    nodes = sorted(
+        {n for n, count in comet_counts.items() if count >= 2} | {n for n, c in atomic_counts.items() if c >= 10}
+    )
     column = {node: index for index, node in enumerate(nodes)}
     torch.manual_seed(0)
     ranker = Ranker(RankerConfig(nodes=tuple(nodes))).to(device).eval()
@@ -83,7 +89,9 @@ def train_ranker(data: Path, out: Path, device: torch.device) -> dict[str, float
         on_atomic = cross_entropy(ranker.head(events[drawn]).float() + atomic_shift, event_targets[drawn])
         return cross_entropy(ranker.head(posts[rows]).float(), post_targets[rows]) + ATOMIC_WEIGHT * on_atomic
 
-    batches = [batch for epoch in range(EPOCHS) for batch in length_batches(range(len(posts)), lambda _: 0, BATCH, epoch)]
+    batches = [
+        batch for epoch in range(EPOCHS) for batch in length_batches(range(len(posts)), lambda _: 0, BATCH, epoch)
+    ]
     job = Job(ranker, batches, loss, lambda: -recall(ranker.rank(valid_posts, 30), valid), 1e-3, validations=10)
     fit(job, out, device)
 
@@ -94,4 +102,3 @@ def train_ranker(data: Path, out: Path, device: torch.device) -> dict[str, float
         "test_recall_of_30_commonest": round(recall([commonest] * len(test), test), 4),
     }
     save_checkpoint(out, ranker.config, ranker, figures)
-    return figures

@@ -1,12 +1,13 @@
 """A network being trained, with all that turns examples into its losses and figures."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import exp
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from emstremo.chat.reader import Reader
 from emstremo.labels import SEEKER_EMOTIONS, STRATEGIES
@@ -42,11 +43,24 @@ class Recipe:
         return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefixes": 2e-3, "fusion": self.learning_rate / 10}
 
 
+def labels_of(examples: Sequence[Example], labeller: Callable[[list[str]], Tensor]) -> Labels:
+    emotions = labeller([each.reply for each in examples])
+    return Labels(
+        strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=emotions.device),
+        seeker_emotion=torch.tensor(
+            [SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=emotions.device
+        ),
+        reply_emotion=emotions,
+    )
+
+
 class Trainee:
     def __init__(self, recipe: Recipe, dialogues: Sequence[Dialogue], device: torch.device) -> None:
         torch.manual_seed(0)
         counts = Counter(dialogue.emotion_type for dialogue in dialogues)
-        config = recipe.config.model_copy(update={"dialogues_by_emotion": {name: counts[name] for name in SEEKER_EMOTIONS}})
+        config = recipe.config.model_copy(
+            update={"dialogues_by_emotion": {name: counts[name] for name in SEEKER_EMOTIONS}}
+        )
         self.network, self.device = build_network(config).to(device), device
         if recipe.start_from:
             load_weights(recipe.start_from, self.network)
@@ -67,11 +81,7 @@ class Trainee:
             self.reader.sentence_vectors(sorted(texts | {example.context.stated_situation() for example in examples}))
 
     def labels(self, examples: Sequence[Example]) -> Labels:
-        return Labels(
-            strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=self.device),
-            seeker_emotion=torch.tensor([SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=self.device),
-            reply_emotion=self.reply_emotions([each.reply for each in examples]),
-        )
+        return labels_of(examples, self.reply_emotions)
 
     def losses(self, examples: Sequence[Example], window: int | None = None) -> Losses:
         contexts = self.reader.contexts([example.context for example in examples], window=window)

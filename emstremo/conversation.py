@@ -1,11 +1,11 @@
 """A conversation as plain data: what is asked, and what is answered."""
 
 import re
-from typing import Annotated, Any
+from itertools import zip_longest
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from emstremo.errors import EmstremoError
 from emstremo.labels import SAFETY, Role, resolve_strategy
 
 MAX_CHARACTERS = 20_000
@@ -13,9 +13,9 @@ MAX_MESSAGES = 1_000
 SUBSTANTIAL_WORDS = 4
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_SMALL_TALK = frozenset(
-    "hi hello hey there good morning afternoon evening how are is you your doing day today i i'm im am "
-    "ok okay fine well thanks thank and so the a to it".split()
+_SMALL_TALK = re.compile(
+    "hi|hello|hey|there|good|morning|afternoon|evening|how|are|is|you|your|doing|day|today|i|i'm|im|am"
+    "|ok|okay|fine|well|thanks|thank|and|so|the|a|to|it"
 )
 
 
@@ -70,19 +70,32 @@ class Conversation(BaseModel):
         """The situation given, or else the seeker's first substantial message."""
         return self.stated_situation() or next(filter(_is_substantial, self.posts()), self.last_post())
 
-    def check_limits(self) -> None:
+    def past_limits(self) -> str | None:
+        """Why the conversation is too large, if it is."""
         if len(self.messages) > MAX_MESSAGES:
-            raise EmstremoError(f"The conversation has {len(self.messages):,} messages; the limit is {MAX_MESSAGES:,}.")
+            return f"The conversation has {len(self.messages):,} messages; the limit is {MAX_MESSAGES:,}."
         texts = {"The situation": self.situation or ""}
-        texts |= {f"Message {number}": message.content for number, message in enumerate(self.messages, 1)}
+        for number, (message, answer) in enumerate(zip_longest(self.messages, self.messages[1:]), 1):
+            # An over-long message that the guard has answered must not end the chat.
+            if answer is None or answer.strategy != SAFETY:
+                texts[f"Message {number}"] = message.content
         for name, text in texts.items():
             if len(text) > MAX_CHARACTERS:
-                raise EmstremoError(f"{name} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+                return f"{name} has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
+        return None
+
+    def within_limits(self) -> Self:
+        """What the model reads of a conversation that the guard let past the limits."""
+        messages = [
+            message.model_copy(update={"content": message.content.strip()[-MAX_CHARACTERS:]})
+            for message in self.messages[-MAX_MESSAGES:]
+        ]
+        return self.model_copy(update={"messages": messages, "situation": self.stated_situation()[:MAX_CHARACTERS]})
 
 
 def _is_substantial(post: str) -> bool:
     words = re.findall(r"[\w']+", post.lower())
-    telling = sum(word not in _SMALL_TALK for word in words)
+    telling = sum(not _SMALL_TALK.fullmatch(word) for word in words)
     return telling >= 2 and len(words) >= SUBSTANTIAL_WORDS
 
 

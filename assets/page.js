@@ -1,0 +1,67 @@
+// Holds the tab's conversation in sessionStorage, and lets one action run at a time.
+window.emstremo = (() => {
+  const KEY = "emstremo";
+  const saved = JSON.parse(sessionStorage.getItem(KEY) ?? "{}");
+  let session = saved.session ?? {};
+  let situation = saved.situation ?? "";
+  let action = ""; // the last one sent; Gradio acts only when this changes
+  let lastState = "";
+  let unconfirmed = ""; // typed text that the server has not yet shown
+  let count = 0;
+
+  const field = (id) => document.querySelector(`#${id} textarea, #${id} input`);
+  const busy = () => document.body.classList.contains("busy");
+
+  function type(id, text) {
+    field(id).value = text;
+    field(id).dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  function giveBack(text) {
+    if (text) type("message", [text, field("message").value].filter(Boolean).join("\n"));
+  }
+
+  function start(kind, typedSituation, strategy, model) {
+    const text = kind === "send" ? field("message").value : "";
+    if (busy() || (kind === "send" && !text.trim())) return action;
+    if (kind === "new") session = {};
+    if (kind === "new" || kind === "load") type("situation", (typedSituation = kind === "new" ? "" : situation));
+    if (text) type("message", "");
+    [situation, unconfirmed] = [typedSituation, text];
+    document.body.classList.add("busy");
+    field("message").focus({ preventScroll: true });
+    kind = kind === "new" || kind === "load" ? "show" : kind;
+    const wellFormed = (_, value) => (typeof value === "string" ? (value.toWellFormed?.() ?? value) : value);
+    return (action = JSON.stringify({ kind, session, text, situation, strategy, model, count: count++ }, wellFormed));
+  }
+
+  function receive(state) {
+    if (!state || state === lastState) return;
+    const received = JSON.parse((lastState = state));
+    [session, unconfirmed] = [received.session, ""];
+    giveBack(received.give_back);
+    try {
+      sessionStorage.setItem(KEY, JSON.stringify({ session, situation }));
+    } catch {
+      // Storage is full: the chat goes on from memory.
+    }
+  }
+
+  function finish(state) {
+    receive(state);
+    giveBack(unconfirmed); // stopped early, or the server is out of reach
+    unconfirmed = "";
+    document.body.classList.remove("busy");
+    field("message")?.focus({ preventScroll: true });
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    if (!target.matches(".opener") || busy()) return;
+    const draft = field("message").value;
+    type("message", target.textContent);
+    if (draft) giveBack(draft);
+    else document.getElementById("send").click();
+  });
+
+  return { start, receive, finish };
+})();

@@ -1,0 +1,3 @@
+from emstremo.cli import main
+
+main()

@@ -1,0 +1,160 @@
+"""The command line. Heavy imports wait until a command needs them, so that --help is instant."""
+
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from emstremo.errors import EmstremoError
+
+# Without pretty exceptions: they can print local variables, and so messages.
+app = typer.Typer(
+    help="An emotional-support chat that shows its reasoning and lets you steer it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Model = Annotated[str | None, Option(help="chat (the default), paper, or a checkpoint folder.")]
+Device = Annotated[str | None, Option(help="cuda, mps or cpu. By default the first that is present.")]
+Region = Annotated[
+    str | None, Option(help="Whose crisis lines to give: us, ca, uk, ie, au or eu. Also EMSTREMO_REGION.")
+]
+Data = Annotated[Path, Option(help="The data folder; see docs/training.md.", exists=True, file_okay=False)]
+
+
+class Part(StrEnum):
+    paper = "paper"
+    chat = "chat"
+    labeller = "labeller"
+    ranker = "ranker"
+    guard = "guard"
+
+
+class Ablation(StrEnum):
+    emotion_to_response = "emotion_to_response"
+    strategy_to_response = "strategy_to_response"
+    strategy_to_emotion = "strategy_to_emotion"
+
+
+@app.command()
+def serve(
+    model: Model = None,
+    device: Device = None,
+    region: Region = None,
+    host: Annotated[str | None, Option(help="Address to listen on. By default this machine only.")] = None,
+    port: Annotated[int | None, Option(help="By default GRADIO_SERVER_PORT, or 7860.", min=1, max=65535)] = None,
+    share: Annotated[bool, Option("--share", help="Also get a public link, through Gradio's tunnel.")] = False,
+    login: Annotated[str | None, Option(help="USER:PASSWORD, asked on every route.", envvar="EMSTREMO_LOGIN")] = None,
+    browser: Annotated[bool, Option(help="Open the page when started from a terminal.")] = True,
+) -> None:
+    """Serve the page."""
+    typer.echo("Loading the models. The first start downloads them.", err=True)
+    from emstremo.ui.models import Models, Queue
+    from emstremo.ui.server import launch
+
+    page = launch(Models(model, device, region), Queue(), host, port, share, login, browser and sys.stdout.isatty())
+    typer.echo(f"Emstremo is at {page.share_url or page.local_url}")
+    page.block_thread()
+
+
+@app.command()
+def reply(
+    file: Annotated[typer.FileBinaryRead, Argument(help="JSON Lines, or - for standard input.")] = "-",  # type: ignore[assignment]
+    model: Model = None,
+    raw: Annotated[bool, Option("--raw", help="For research: the paper's decoding, no guard, no filter.")] = False,
+    device: Device = None,
+    region: Region = None,
+) -> None:
+    """Answer requests: one JSON line out for each line in."""
+    from emstremo.chat.batch import answer_lines
+    from emstremo.chat.supporter import Emstremo
+
+    failed = False
+    for answer in answer_lines(Emstremo.load(model, device, region, raw), file):
+        typer.echo(json.dumps(answer))
+        failed |= "error" in answer
+    raise typer.Exit(int(failed))
+
+
+@app.command()
+def graph(
+    strategy: Annotated[str, Option(help="The strategy to show.")] = "Question",
+    baseline: Annotated[str, Option(help="The strategy that it is compared with.")] = "Self-disclosure",
+    out: Annotated[Path | None, Option("--out", "-o", help="The file to write. By default standard output.")] = None,
+    form: Annotated[str | None, Option("--format", help="html, graphml or csv. By default the file's ending.")] = None,
+    seeker: Annotated[list[str] | None, Option(help="A seeker emotion to show; repeat for more.")] = None,
+    system: Annotated[list[str] | None, Option(help="A system emotion to show; repeat for more.")] = None,
+    threshold: Annotated[float, Option(help="Leave out smaller differences.", min=0)] = 0.0,
+    model: Model = None,
+) -> None:
+    """Write a transition graph (the paper's Figure 3)."""
+    from emstremo.figures.export import export_graph
+    from emstremo.figures.graph import Transitions
+    from emstremo.labels import resolve_strategy
+    from emstremo.model.checkpoint import find_checkpoint, read_transitions
+
+    transitions = Transitions(*read_transitions(find_checkpoint(model)))
+    built = transitions.graph(resolve_strategy(strategy), resolve_strategy(baseline), seeker, system, threshold)
+    text = export_graph(built, form or (out.suffix[1:] if out else "csv"))
+    if out:
+        out.write_text(text, encoding="utf-8")
+    else:
+        typer.echo(text.encode(), nl=False)
+
+
+@app.command()
+def train(
+    data: Data,
+    part: Annotated[Part, Argument(help="What to train.")] = Part.paper,
+    out: Annotated[Path | None, Option(help="The checkpoint folder. By default runs/PART.")] = None,
+    epochs: Annotated[float | None, Option(help="May be a fraction.", min=0.001)] = None,
+    learning_rate: Annotated[float | None, Option(min=0)] = None,
+    batch_size: Annotated[int | None, Option(min=1)] = None,
+    backbone: Annotated[str | None, Option(help="A Hugging Face name or a folder.")] = None,
+    all_weights: Annotated[bool, Option("--all-weights", help="Train the whole backbone, not LoRA.")] = False,
+    without: Annotated[list[Ablation] | None, Option(help="One of the paper's ablations.")] = None,
+    start_from: Annotated[str | None, Option(help="Continue from this checkpoint's weights.")] = None,
+    dialogues: Annotated[int | None, Option(help="Use only so many, to prove a run.", min=1)] = None,
+    labeller: Annotated[str | None, Option(help="Another GoEmotions classifier, for Eq 5.")] = None,
+    comet: Annotated[Path | None, Option(help="Precomputed COMET nodes.", exists=True)] = None,
+    device: Device = None,
+) -> None:
+    """Train a model. After a kill, the same command resumes."""
+    from emstremo.training import commands
+
+    recipe = commands.recipe_for(
+        part, backbone, all_weights, without or [], start_from,
+        epochs=epochs, learning_rate=learning_rate, batch_size=batch_size,
+        dialogues=dialogues, labeller=labeller, comet=comet,
+    )  # fmt: skip
+    typer.echo(json.dumps(commands.train(part, recipe, data, out or Path("runs", part), device), indent=1))
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    model: Annotated[str | None, Option(help="chat, paper, a checkpoint folder, or guard.")] = None,
+    split: Annotated[str, Option(help="valid or test.")] = "valid",
+    contexts: Annotated[int, Option(help="How many contexts to answer, in Auto and all eight strategies.", min=0)] = 32,
+    replies: Annotated[Path | None, Option(help="Write those replies here, as JSON Lines.")] = None,
+    device: Device = None,
+) -> None:
+    """Measure a model on an ESConv split, or the guard on its own."""
+    from emstremo.training import commands
+
+    typer.echo(json.dumps(commands.evaluate(model, data, split, contexts, replies, device), indent=1))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="emstremo")
+    except (EmstremoError, OSError) as error:
+        sys.exit(f"emstremo: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"emstremo: {error.name} is not installed. Training and evaluation need the 'train' extra.")
