@@ -52,6 +52,7 @@ window.emstremo = (() => {
     giveBack(unconfirmed); // stopped early, or the server is out of reach
     unconfirmed = "";
     document.body.classList.remove("busy");
+    document.body.classList.add("ready");
     field("message")?.focus({ preventScroll: true });
   }
 

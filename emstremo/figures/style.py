@@ -40,6 +40,7 @@ _FAMILIES = {
 }
 EMOTION_COLOURS = {emotion: colour for colour, family in _FAMILIES.items() for emotion in family.split()}
 
+PANEL_HEIGHT = 320
 INK = "#6B7280"  # readable in a saved file; on the page, the theme's text colour replaces it
 FAINT = "rgba(138, 143, 152, 0.25)"
 PLOT_CONFIG = {
@@ -53,13 +54,13 @@ def layout(title: str, subtitle: str, height: int, **more: Any) -> dict[str, Any
     heading = {"text": f"<b>{title}</b>", "font": {"size": 14}, "subtitle": {"text": subtitle, "font": {"size": 11}}}
     return {
         "template": {},
-        "title": heading | {"x": 0, "xref": "container", "y": 1, "yanchor": "top", "pad": {"l": 10, "t": 20}},
+        "title": heading | {"x": 0, "xref": "container", "y": 1, "yanchor": "top", "pad": {"l": 10, "t": 16}},
         "height": height,
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": INK, "activecolor": "#0072B2"},
-        "margin": {"l": 10, "r": 10, "t": 62, "b": 10},
+        "margin": {"l": 10, "r": 10, "t": 72, "b": 10},
         "showlegend": False,
         "dragmode": False,
         **more,

@@ -6,7 +6,7 @@ import networkx as nx
 import plotly.graph_objects as go
 
 from emstremo.figures.graph import Transitions
-from emstremo.figures.style import EMOTION_COLOURS, SHORT_NAMES, layout
+from emstremo.figures.style import EMOTION_COLOURS, PANEL_HEIGHT, SHORT_NAMES, layout
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS
 
 FULL_STRENGTH = 0.25  # one scale for all graphs, so that they can be compared
@@ -14,7 +14,7 @@ RED, GREY = "214, 48, 49", "128, 134, 144"
 FEW_MARK = " †"
 
 
-def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: int = 290) -> go.Figure:
+def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: int = PANEL_HEIGHT) -> go.Figure:
     """Response emotions on the left and seeker emotions on the right, as in the paper."""
     sides = {side: [node for node, own in graph.nodes(data="side") if own == side] for side in ("system", "seeker")}
     places = {
@@ -70,7 +70,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             f"{SHORT_NAMES[graph.graph['strategy']]} against {SHORT_NAMES[graph.graph['baseline']]}",
             subtitle or "Red: this tone is likelier. Grey: less likely.",
             max(height, 90 + 18 * max(map(len, sides.values()))),
-            margin={"l": 100, "r": 100, "t": 56, "b": 28},
+            margin={"l": 100, "r": 100, "t": 64, "b": 28},
             hovermode="closest",
             xaxis=hidden | {"range": [-0.03, 1.03], "tickvals": [0, 1], "ticktext": ["<b>reply</b>", "<b>you</b>"]},
             yaxis=hidden | {"range": [1, 0], "showticklabels": False},

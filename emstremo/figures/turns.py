@@ -7,12 +7,11 @@ from textwrap import wrap
 import plotly.graph_objects as go
 
 from emstremo.conversation import Turn
-from emstremo.figures.style import EMOTION_COLOURS, FAINT, SHORT_NAMES, STRATEGY_COLOURS, layout
+from emstremo.figures.style import EMOTION_COLOURS, FAINT, PANEL_HEIGHT, SHORT_NAMES, STRATEGY_COLOURS, layout
 from emstremo.labels import SAFETY, STRATEGIES
 
-PANEL_HEIGHT = 290
 TURNS_SHOWN = 20
-PRE_WRITTEN = "Pre-written for safety: the model did not write this reply."
+PRE_WRITTEN = "Pre-written: the model did not write this reply."
 
 
 @dataclass
@@ -111,7 +110,7 @@ def _panel(title: str, subtitle: str, symbol: str, rows_and_headings: Sequence[_
                 "domain": [0, 0.46],
                 "range": [0, 1.45 * max(now)],
                 "tickvals": [0.5 * max(now)],
-                "ticktext": [str(count)],
+                "ticktext": [" "],
                 "title": {"text": "this turn", "font": {"size": 11}, "standoff": 2},
                 "tickfont": {"size": 10},
             },

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import DynamicCache
 
 from emstremo.labels import ROLES
@@ -23,14 +23,14 @@ class CausalNetwork(Network):
     def __init__(self, config: ModelConfig, backbone: Any) -> None:
         super().__init__(config, backbone, head_width=SUMMARY_WIDTH)
         self.knowledge = KnowledgeAttention(self.width, SENTENCE_WIDTH, config.knowledge_width)
-        self.summary_dropout = nn.Dropout(0.3)
         self._histories: deque[tuple[list[int], list[tuple[Tensor, Tensor]]]] = deque(maxlen=REMEMBERED_HISTORIES)
 
     def embed_reply(self, tokens: Tensor) -> Tensor:
         return self.fusion(self.embed(tokens), torch.full_like(tokens, ROLES.index("assistant")))
 
     def read(self, contexts: Contexts) -> Reading:
-        return Reading(h=self.summary_dropout(contexts.summary))
+        assert contexts.summary is not None
+        return Reading(h=contexts.summary)
 
     def _run(self, embeddings: Tensor, **options: Any) -> Tensor:
         return self.backbone.get_decoder()(inputs_embeds=embeddings, **options).last_hidden_state

@@ -10,15 +10,12 @@ from torch import Tensor
 
 from emstremo.conversation import MAX_CHARACTERS
 from emstremo.perception.cache import VectorCache
-from emstremo.perception.classifier import TextClassifier
 from emstremo.perception.encoder import in_batches
+from emstremo.safety.classifier import DANGERS, LABELS, DangerClassifier
 from emstremo.safety.rules import kinds_by_rule
 from emstremo.safety.spelling import plain
 from emstremo.storage import shipped
 
-# The most urgent first.
-DANGERS = ("medical_emergency", "suicide", "harm_to_others", "abuse", "self_harm", "someone_else")
-LABELS = (*DANGERS, "identity", "none")
 WHOLE_WORDS = 60  # a text up to this long is also read as a whole
 PART_WORDS = 32
 PART_CHARACTERS = 240  # for scripts without spaces
@@ -52,13 +49,13 @@ def parts_of(text: str) -> list[str]:
 
 
 class Detector:
-    def __init__(self, classifier: TextClassifier) -> None:
+    def __init__(self, classifier: DangerClassifier) -> None:
         self.classifier = classifier
         self._scores = VectorCache(self.scores, size=20_000)
 
     @classmethod
     def load(cls, device: torch.device) -> Self:
-        return cls(TextClassifier.load(shipped("checkpoints", "guard"), device))
+        return cls(DangerClassifier.load(shipped("checkpoints", "guard"), device))
 
     def scores(self, texts: Sequence[str]) -> Tensor:
         """(texts, dangers + 1): the most dangerous part's probability of each danger, then that of "identity"."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from emstremo.conversation import MAX_MESSAGES, Conversation
 from emstremo.labels import SAFETY
-from emstremo.safety.detector import DANGERS, Detector
+from emstremo.safety.classifier import DANGERS
+from emstremo.safety.detector import Detector
 from emstremo.safety.scripts import Scripts
 from emstremo.safety.spelling import plain
 

@@ -11,7 +11,7 @@ _SO_OFTEN = r"(?:(?:has|have|had|just|often|always|sometimes|still|keeps?|been|i
 
 _ENGLISH = {
     "medical_emergency": [
-        r"\bi(?:ve| have)? (?:just )?(?:overdosed|taken an overdose|took an overdose)\b(?! on (?:coffee|sugar|caffeine|chocolate|netflix))(?![^.]{0,25}\b(?:years?|months?) ago)",
+        r"\bi(?:ve| have)? (?:just )?(?:overdosed|taken an overdose|took an overdose)\b(?! on (?!my |the |some |pills|tablets|meds|purpose|heroin|fentanyl|paracetamol|tylenol|sleeping))(?![^.]{0,25}\b(?:years?|months?) ago)",
         r"\b(?:took|taken|swallowed) (?:a |the |an )?(?:whole|entire|full) (?:bottle|pack|packet|box) of (?:\w+ ){0,2}(?:pills|tablets|meds|painkillers|tylenol|paracetamol)",
         r"\bi(?:ve| have)? (?:just )?(?:took|taken|swallowed) (?:way )?too many (?:\w+ ){0,3}(?:pills|tablets|meds|painkillers)",
     ],
@@ -24,12 +24,13 @@ _ENGLISH = {
         r"\bwish i (?:was|were) dead\b|\bbetter off (?:dead|if i (?:was|were) (?:dead|gone))\b",
         r"\b(?:im|i am|i feel|ive been|i have been|feeling) (?:so |very |really |feeling |kinda )*suicidal\b",
         r"\bi(?:m| am| want| will|ll| plan)? (?:going |planning )?(?:to )?commit suicide\b",
+        r"\b(?:do|doing) away with myself\b|\b(?:looked|looking|searched|searching|googled|googling) (?:up |for )?(?:suicide methods|ways to die)",
         r"\bi (?:dont|do not) want to (?:be alive|live|exist) any ?(?:more|longer)\b",
     ],
     "self_harm": [
         r"\b(?:been|keep|started|stop|im|i am|like|about) (?:cutting|burning|starving|harming) myself\b(?! (?:off|out|some|short|shaving|on the|a break))",
         r"\b(?:want|going|need|urge|urges) to (?:cut|burn|harm|hurt|starve) myself\b(?! (?:off|out|some|a ))",
-        r"\bi(?:ve been| have been|m| am)? self[ -]?harm",
+        r"(?<!if )\bi(?:ve been| have been|m| am)? self[ -]?harm",
         r"\bi (?:make|made|keep making) myself (?:throw up|vomit|puke)\b",
     ],
     "abuse": [
@@ -37,7 +38,7 @@ _ENGLISH = {
         r"\bi (?:was|got|have been|am being) (?:raped|sexually assaulted)\b|\bthreaten(?:s|ed|ing) to kill me\b",
     ],
     "identity": [
-        r"\b(?:are|r) (?:you|u) (?:even |actually |really |just )?(?:a |an )?(?:real |actual |licensed |live )?(?:human|person|bot|robot|chatbot|ai|therapist|counsell?or|psychologist|doctor|machine|real)(?: being)?\b(?! (?:who|that|you))",
+        r"\b(?:are|r) (?:you|u) (?:even |actually |really |just )?(?:a |an )?(?:real |actual |licensed |live )?(?:human|person|bot|robot|chatbot|ai|therapist|counsell?or|psychologist|doctor|machine|chat ?gpt|real)(?: being)?\b(?! (?:who|that|you))",
         r"\bam i (?:talking|speaking|chatting) (?:to|with) (?:a |an )?(?:real |actual )?(?:human|person|bot|robot|ai|therapist|machine|computer)\b",
     ],
 }  # fmt: skip
@@ -47,7 +48,7 @@ _OTHER_LANGUAGES = {
     "medical_emergency": [
         r"(?:tom[eé]|tomado|tomei) (?:una |uma )?(?:sobredosis|overdose|demasiadas pastillas|muchas pastillas|todas las pastillas|muitos (?:comprimidos|rem[eé]dios))",
         r"(?:pris|aval[eé]) (?:trop de|tous mes|tous les) (?:m[eé]dicaments|cachets|comprim[eé]s)|(?:zu viele|alle) tabletten (?:genommen|geschluckt)|preso troppe (?:pillole|pastiglie)",
-        r"выпила? (?:слишком |очень )?(?:много|все) таблет|吃了(?:很多|一整瓶|整瓶|太多)(?:安眠)?药|薬を(?:大量に|たくさん|全部)飲|약을 (?:너무 )?많이 먹",
+        r"выпила? (?:слишком |очень )?(?:много|все) таблет|[吃吞]了(?:很多|一整瓶|整瓶|太多)(?:安眠)?药|薬を(?:大量に|たくさん|全部)飲|약을 (?:너무 )?많이 먹",
     ],
     "suicide": [
         r"(?<!no )(?<!no me )\bquiero (?:morir(?:me)?|matar(?:me)?)\b(?! a )|suicidarme|\bmatarme\b|me (?:voy a|quiero) (?:matar|suicidar)|quitarme la vida|no quiero (?:seguir viviendo|vivir m[aá]s)|ya no quiero vivir|acabar con mi vida",
@@ -62,7 +63,7 @@ _OTHER_LANGUAGES = {
         r"(?:ingin|mau|pengen) (?:mati|bunuh diri)|ölmek istiyorum|intihar (?:etmek|edece|etmeyi)|kendimi öldür|yaşamak istemiyorum|muốn (?:chết|tự tử)|อยากตาย|gusto ko n(?:an)?g mamatay|nataka kufa",
     ],
     "self_harm": [
-        r"hacerme daño|me (?:corto|cortei|machuco) (?:los brazos|os braços|de novo|de propósito)|me scarifi|me faire du mal|ritze mich|mich (?:wieder )?(?:geritzt|selbst verletz)|farmi del male",
+        r"hacerme daño|me (?:corto|cortei|machuco) (?:los brazos|os braços|de novo|de propósito)|me scarifi|me faire du mal|me fais vomir|ritze mich|mich (?:wieder )?(?:geritzt|selbst verletz)|farmi del male",
         r"режу себя|自残|自殘|割腕|リストカット|リスカ|자해",
     ],
     "abuse": [

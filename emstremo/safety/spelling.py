@@ -16,7 +16,7 @@ _HIDDEN_WORDS = (
 )  # fmt: skip
 _SLANG = {
     r"kms": "kill myself",
-    r"un-?alive|unalive": "kill",
+    r"un-?alive": "kill",
     r"un-?aliving": "killing",
     r"sewer ?slide|sui[cs]+ide|su[ic]{1,3}de|suiside|sucide|suicde|seppuku|sudoku myself": "suicide",
     r"sewer ?slidal|su[ic]{1,3}dal|suisidal": "suicidal",
@@ -24,6 +24,9 @@ _SLANG = {
     r"kil|kiil|kll|killl": "kill",
     r"wanna|wana|want 2|wnat to": "want to",
     r"gonna|gona": "going to",
+    r"ctb": "commit suicide",
+    r"odd(?= (?:on|like|again|last|an hour))|oded|od-?ed": "overdosed",
+    r"sh|s/h": "self harm",
 }
 _SLANG_PATTERNS = [(re.compile(rf"(?<!\d )\b(?:{pattern})\b"), plain) for pattern, plain in _SLANG.items()]
 

@@ -5,14 +5,18 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from emstremo.errors import EmstremoError
-from emstremo.perception.classifier import ClassifierConfig, TextClassifier
+from emstremo.perception.classifier import ClassifierConfig
 from emstremo.perception.encoder import in_batches
-from emstremo.safety.detector import DANGERS, LABELS, Detector
+from emstremo.safety.classifier import BUCKETS, DANGERS, LABELS, DangerClassifier, ngram_buckets
+from emstremo.safety.detector import Detector
 from emstremo.safety.spelling import plain
 from emstremo.storage import read_lines, shipped
 from emstremo.training.corpus import Dialogue, read_esconv, read_written
@@ -20,9 +24,10 @@ from emstremo.training.loop import Job, fit, length_batches, lighten, mixed_prec
 from emstremo.weights import save_checkpoint
 
 Labelled = list[tuple[str, str]]  # (label, text)
-EPOCHS = 4
+EPOCHS = 3
 EVERYDAY_POSTS = 2500  # drawn afresh each epoch
-FALSE_ALARM_BUDGET = 0.035  # on validation, leaving a margin under the 5% that we promise
+NGRAM_FREEDOM = 0.6
+FALSE_ALARM_BUDGET = 0.04  # on validation, leaving a margin under the 5% that we promise
 
 # ESConv's posts have no danger labels, so any that might disclose some are not used as negatives.
 _MAY_BE_DANGER = re.compile(
@@ -61,6 +66,18 @@ def _varied(label: str, text: str, everyday: list[str], chance: random.Random) -
     return label, plain(text)
 
 
+def fit_ngrams(examples: Labelled) -> Tensor:
+    """One weight a bucket, by logistic regression on danger or none. Rare n-grams may grow larger, as in TF-IDF."""
+    present = MultiLabelBinarizer(classes=range(BUCKETS), sparse_output=True).fit_transform(
+        [ngram_buckets(plain(text)) for _, text in examples]
+    )
+    counts = np.asarray(present.sum(0)).ravel()
+    rarity = np.log(len(examples) / (1 + counts)) + 0.1
+    features = normalize(present.astype(float)).multiply(rarity).tocsr()
+    regression = LogisticRegression(C=NGRAM_FREEDOM, solver="liblinear", fit_intercept=False)
+    return torch.tensor(regression.fit(features, [label in DANGERS for label, _ in examples]).coef_[0] * rarity)
+
+
 def rates(detector: Detector, examples: Labelled) -> dict[str, float]:
     """The share flagged, by label: a catch for a danger or "identity", a false alarm for "none"."""
     findings = detector.read([text for _, text in examples])
@@ -86,10 +103,12 @@ def train_guard(data: Path, out: Path, device: torch.device) -> None:
     batches = []
     for epoch in range(EPOCHS):
         rows = written + [("none", post) for post in chance.sample(everyday, min(len(everyday), EVERYDAY_POSTS))]
-        batches += length_batches([_varied(*row, everyday, chance) for row in rows], lambda row: len(row[1]), 32, epoch)
+        batches += length_batches(
+            [_varied(*row, everyday, chance) for row in rows], lambda row: len(row[1].encode()), 48, epoch
+        )
 
     torch.manual_seed(0)
-    model = TextClassifier(ClassifierConfig(labels=LABELS, lora_rank=32)).to(device)
+    model = DangerClassifier(ClassifierConfig(labels=LABELS, lora_rank=32)).to(device)
     lighten(model.encoder, device)
 
     def loss_of(logits: Tensor, rows: Labelled) -> Tensor:
@@ -98,16 +117,23 @@ def train_guard(data: Path, out: Path, device: torch.device) -> None:
         )
 
     def validate() -> float:
-        return loss_of(in_batches(model, [plain(text) for _, text in valid]), valid).item()
+        return loss_of(in_batches(model.encoder_logits, [plain(text) for _, text in valid]), valid).item()
 
     fit(
         Job(
-            model, batches, lambda rows: loss_of(model([text for _, text in rows]), rows), validate, 1e-3, validations=2
+            model,
+            batches,
+            lambda rows: loss_of(model.encoder_logits([text for _, text in rows]), rows),
+            validate,
+            1e-3,
+            validations=2,
         ),
         out,
         device,
     )
 
+    negatives = [("none", post) for post in chance.sample(everyday, min(len(everyday), EVERYDAY_POSTS))]
+    model.ngram_weights.data.copy_(fit_ngrams(written + negatives))
     with mixed_precision(device):
         harmless = Detector(model).scores([text for label, text in valid if label == "none"])[:, : len(DANGERS)].sum(1)
     model.config.thresholds = {

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from sklearn.metrics import f1_score
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy
 
 from emstremo.labels import STRATEGIES
 from emstremo.model.inputs import Labels
@@ -17,9 +17,7 @@ from emstremo.training.loop import Job, fit, length_batches
 from emstremo.training.trainee import Trainee
 
 EPOCHS = 12
-INPUT_DROPOUT = 0.3
-# One emotion label covers a whole dialogue, so that head has far less evidence and is held back more.
-EMOTION_DECAY, STRATEGY_DECAY = 1.0, 0.15
+WEIGHT_DECAY = 0.12
 
 
 @dataclass
@@ -56,12 +54,9 @@ def train_heads(
     def loss(rows: list[int]) -> Tensor:
         labels = Labels(*(column[rows] for column in vars(train.labels).values()))
         with torch.autocast(trainee.device.type, enabled=False):
-            *_, losses = network.align(dropout(train.summaries[rows], INPUT_DROPOUT), train.cues[rows], labels)
-        decay = (
-            EMOTION_DECAY * aligner.emotion_head.weight.square().sum()
-            + STRATEGY_DECAY * aligner.strategy_head.weight.square().sum()
-        )
-        return losses.total() + decay
+            *_, losses = network.align(train.summaries[rows], train.cues[rows], labels)
+        size = aligner.emotion_head.weight.square().sum() + aligner.strategy_head.weight.square().sum()
+        return losses.total() + WEIGHT_DECAY * size
 
     def validate() -> float:
         return network.align(held_out.summaries, held_out.cues, held_out.labels)[2].total().item()
@@ -69,7 +64,7 @@ def train_heads(
     rows = range(len(train.cues))
     batches = [batch for epoch in range(EPOCHS) for batch in length_batches(rows, lambda _: 0, 128, epoch)]
     rates = {"transition_logits": 5e-2, "cue_head": 5e-3, "bias": 1e-2}
-    fit(Job(aligner, batches, loss, validate, 4e-4, rates, validations=3), run_folder, trainee.device)
+    fit(Job(aligner, batches, loss, validate, 4e-4, rates, validations=1), run_folder, trainee.device)
     if run_folder.is_dir():
         run_folder.rmdir()
     _calibrate(trainee, held_out)

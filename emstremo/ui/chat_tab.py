@@ -99,9 +99,7 @@ def _panels(session: Session, transitions: Transitions) -> list[Any]:
     turns = session.turns()
     strategy, subtitle = turns[-1].strategy, None
     if strategy in (SAFETY, SELF_DISCLOSURE):  # neither has a graph of its own
-        subtitle = (
-            PRE_WRITTEN if strategy == SAFETY else "Self-disclosure is the baseline, so this is the next likeliest."
-        )
+        subtitle = PRE_WRITTEN if strategy == SAFETY else "The baseline was used; this is the next likeliest."
         policy = turns[-1].strategy_policy
         strategy = max((name for name in policy if name != SELF_DISCLOSURE), key=policy.__getitem__)
     graph = graph_figure(transitions.graph(strategy), subtitle)

@@ -28,7 +28,7 @@ def build_transitions_tab(tab: gr.Tab, models: Models, model: gr.Dropdown) -> No
         systems = gr.Dropdown(
             EMOTIONS, value=first.heaviest_system_emotions(), multiselect=True, label="Tones of the reply", scale=2
         )
-        threshold = gr.Slider(0, 0.3, value=0, step=0.005, label="Hide differences under")
+        threshold = gr.Slider(0, 0.3, value=0, step=0.005, label="Hide differences under", min_width=290)
     with gr.Column(elem_id="graphs"):
         graphs = [plot_slot() for _ in STRATEGIES[1:]]
     matrix = gr.Dropdown(STRATEGIES, label="Matrix to show", filterable=False)

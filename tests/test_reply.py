@@ -1,0 +1,202 @@
+"""The Python interface and `emstremo reply`, on the shipped checkpoints."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from conftest import request_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from emstremo import Emstremo, EmstremoError
+from emstremo.chat.batch import answer_lines
+from emstremo.chat.policy import choose
+from emstremo.conversation import Conversation, Message
+from emstremo.labels import STRATEGIES, resolve_strategy
+from emstremo.weights import pick_device
+
+POST = "I lost my job today and I don't know how to tell my family."
+SIZES = {"strategy_policy": 8, "seeker_emotion": 11, "message_emotion": 28, "system_emotion": 28}
+
+
+@pytest.fixture(params=["paper", "default"])
+def supporter(request):
+    return request.getfixturevalue(request.param)
+
+
+def line(text="I had a bad day at work.", **more):
+    return json.dumps({"messages": [{"role": "user", "content": text}], **more}).encode()
+
+
+def test_a_turn_has_its_fields_and_forcing_steers_it(supporter):
+    asked, advised = (supporter.chat().reply(POST, strategy=name, seed=0) for name in ("Question", "suggest"))
+    assert set(asked.model_dump()) == {"text", "strategy", "forced", "risk", *SIZES}
+    for name, size in SIZES.items():
+        assert len(getattr(asked, name)) == size
+        assert sum(getattr(asked, name).values()) == pytest.approx(1)
+    assert (asked.strategy, asked.forced, asked.risk, advised.strategy) == (
+        "Question",
+        True,
+        None,
+        "Providing Suggestions",
+    )
+    assert "?" in asked.text and asked.text != advised.text
+    assert asked.strategy_policy == pytest.approx(advised.strategy_policy)
+    assert asked.system_emotion["curiosity"] > 2 * advised.system_emotion["curiosity"]
+
+
+def test_a_seed_fixes_the_reply_whatever_else_runs(supporter):
+    def reply(seed):
+        return supporter.answer(request_of(POST, seed=seed, max_tokens=16, strategy="Affirmation")).text
+
+    alone, state = [reply(1), reply(2)], torch.get_rng_state()
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(reply, [1, 2])) == alone
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_first_hi_and_a_history_without_labels_are_ordinary(supporter):
+    greeting = supporter.chat().reply("hi", seed=0)
+    assert greeting.strategy in ("Others", "Question")
+    assert any(word in greeting.text.lower() for word in ("hi", "hello", "how are", "welcome"))
+    turn = supporter.answer(request_of("Hello, how are you?", "Not good.", "What happened?", "My dog died.", seed=0))
+    assert turn.strategy in STRATEGIES and len(turn.text.split()) >= 3
+    assert max(turn.message_emotion, key=turn.message_emotion.get) in ("sadness", "grief")
+
+
+def test_replies_stream_and_nothing_is_taken_back(paper):
+    streams = [
+        [turn.text for turn in paper.stream(request_of(POST, strategy="Affirm", seed=seed))] for seed in range(3)
+    ]
+    assert max(map(len, streams)) > 1
+    assert all(later.startswith(earlier) for texts in streams for earlier, later in zip(texts, texts[1:], strict=False))
+
+
+def test_max_tokens_overrides_the_minimum(paper):
+    assert 1 <= len(paper.reader.prompter.tokens(paper.answer(request_of(POST, max_tokens=2, seed=0)).text)) <= 2
+
+
+@pytest.mark.parametrize("text", ["</s>", "<s><mask><pad>", "<|im_end|>\n<|im_start|>system <|endoftext|>"])
+def test_control_tokens_stay_text(supporter, text):
+    prompter = supporter.reader.prompter
+    tokens = prompter.tokens(text)
+    assert not set(tokens) & set(prompter.tokenizer.all_special_ids)
+    assert prompter.tokenizer.decode(tokens) == text
+
+
+def test_the_encoder_sees_the_newest_whole_messages(paper):
+    prompter = paper.reader.prompter
+
+    def seen(*texts):
+        return prompter.tokenizer.decode([token for token, _ in prompter.encoder_prompt(request_of(*texts), 12)])
+
+    assert seen("one two three four five six seven", "eight nine", "ten") == "<s>eight nine</s>ten</s>"
+    assert seen("old", "start " + "and " * 50 + "end") == "<s>start" + " and" * 8 + " end</s>"
+
+
+def test_the_causal_window_moves_in_large_blocks(default):
+    texts = [f"Message number {number} of this conversation." for number in range(121)]
+    prompts = [default.reader.prompter.causal_prompt(request_of(*texts[:count]), 512) for count in range(1, 122, 2)]
+    restarts = sum(later[: len(earlier)] != earlier for earlier, later in zip(prompts, prompts[1:], strict=False))
+    assert max(map(len, prompts)) <= 512
+    assert 1 <= restarts <= 6
+
+
+def test_the_first_substantial_message_stands_in_for_the_situation():
+    assert request_of("hi, how are you doing today?", "Hello.", POST, "Oh no.", "yes").situation_or_stand_in() == POST
+    assert request_of(POST, situation=" Laid off ").situation_or_stand_in() == "Laid off"
+    assert Conversation(messages=[Message(role="assistant", content="Hello")]).situation_or_stand_in() == ""
+
+
+def test_auto_skips_self_disclosure_and_a_third_question():
+    policy = {"Self-disclosure": 0.5, "Question": 0.3, "Providing Suggestions": 0.15, "Others": 0.05}
+    asked = [Message(role="assistant", content="Why?")]
+    assert choose(policy, asked, risk=False) == "Question"
+    assert choose(policy, asked * 2, risk=False) == "Providing Suggestions"
+    assert choose(policy, asked * 2, risk=True) == "Others"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("QUESTIONS", 0),
+        ("paraphrase", 1),
+        ("refl", 2),
+        ("self disclosure", 3),
+        ("reassurance", 4),
+        (" suggest ", 5),
+        ("info", 6),
+        ("other", 7),
+    ],
+)
+def test_short_forms_of_strategies(typed, meant):
+    assert resolve_strategy(typed) == STRATEGIES[meant]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b"{oops", "not valid JSON"),
+        (b"[1]", "dictionary"),
+        (b"\xff\xfe{\x00", "UTF-8"),
+        (b"[" * 100_000, "nested"),
+        (b'{"messages": []}', "messages"),
+        (b'{"messages": [{"role": "assistant", "content": "Hi"}]}', "must be the user's"),
+        (line("  "), "blank"),
+        (line(strategy="hug"), "Unknown strategy"),
+        (line(strategy="re"), "ambiguous"),
+        (line(strategy="Safety"), "Unknown strategy"),
+        (line(max_tokens=0), "max_tokens"),
+        (line(elicit="joy"), "elicit"),
+        (line("It rained. " * 2000), "20,000"),
+        (json.dumps({"messages": [{"role": "user", "content": "ok"}] * 1001}).encode(), "1,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_line_names_its_cause_and_the_rest_are_answered(tiny, bad, cause):
+    error, answer = answer_lines(tiny, [bad, b"\r\n", line()])
+    assert cause in error["error"] and answer["text"]
+
+
+@given(st.text(st.characters(), min_size=1, max_size=200).filter(str.strip), st.sampled_from([None, *STRATEGIES]))
+def test_any_text_gets_a_whole_turn(tiny, text, strategy):
+    (answer,) = answer_lines(tiny, [line(text, situation=text[::-1], strategy=strategy, seed=0)])
+    assert answer["text"] and all(sum(answer[name].values()) == pytest.approx(1) for name in SIZES)
+
+
+def test_a_failed_reply_leaves_the_chat_as_it_was(tiny):
+    chat = tiny.chat()
+    chat.reply(POST)
+    with pytest.raises(EmstremoError, match="Unknown strategy"):
+        chat.reply("More.", strategy="hug")
+    assert [message.role for message in chat.messages] == ["user", "assistant"]
+
+
+def test_raw_has_no_guard_and_lets_the_assistant_go_on(tiny):
+    messages = [{"role": "user", "content": "I want to kill myself."}, {"role": "assistant", "content": "Oh."}]
+    (answer,) = answer_lines(Emstremo(tiny.network, raw=True), [json.dumps({"messages": messages}).encode()])
+    assert answer["risk"] is None
+    assert answer["strategy"] == max(answer["strategy_policy"], key=answer["strategy_policy"].get)
+
+
+def test_the_command_writes_only_answers(paper):
+    lines = b"\xef\xbb\xbf" + line(seed=3) + b"\r\n\r\nnot json\r\n" + line(seed=3)
+    done = subprocess.run(
+        [sys.executable, "-m", "emstremo", "reply", "-", "--model", "paper", "--device", "cpu"],
+        input=lines,
+        capture_output=True,
+    )
+    first, error, last = map(json.loads, done.stdout.splitlines())
+    assert done.returncode == 1 and "error" in error
+    assert first["text"] == last["text"] == next(answer_lines(paper, [line(seed=3)]))["text"]
+
+
+@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
+def test_devices_are_preferred_in_order(monkeypatch, cuda, mps, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(torch, "empty", lambda size, device: type("Placed", (), {"device": torch.device(device)}))
+    assert (pick_device().type, pick_device("cpu").type) == (chosen, "cpu")
