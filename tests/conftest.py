@@ -18,7 +18,7 @@ from emstremo.conversation import Request
 from emstremo.model.checkpoint import build_network
 from emstremo.model.config import ModelConfig
 from emstremo.training.commands import BART, SMOLLM
-from emstremo.training.corpus import read_written
+from emstremo.training.written import read_written
 from emstremo.weights import Pretrained, save_checkpoint
 
 ROOT = Path(__file__).parent.parent

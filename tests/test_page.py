@@ -149,7 +149,8 @@ def test_a_second_enter_is_refused_and_stop_leaves_a_usable_chat(visit):
 
 def test_messages_show_exactly_as_typed(visit):
     page = visit()
-    text = "<sigh> </3 **x** $a$ ${1+1} {{x}} `c` \\n &amp;\n  <style>body{display:none}</style> ![a](/a.png) <img src=x> é😢"
+    text = "<sigh> </3 **x** $a$ ${1+1} {{x}} `c` \\n &amp;\n"
+    text += "  <style>body{display:none}</style> ![a](/a.png) <img src=x> é😢"
     say(page, text)
     assert page.locator(".seeker p").inner_text() == text
     expect(page.locator(".seeker p *")).to_have_count(0)

@@ -113,5 +113,6 @@ def test_a_wrong_name_is_explained(options, cause):
 
 
 def test_help_needs_no_torch_and_serving_no_training():
-    script = "import sys, emstremo.cli; a = 'torch' in sys.modules; import emstremo.ui.server; print(a, 'emstremo.training' in sys.modules)"
+    script = "import sys, emstremo.cli; a = 'torch' in sys.modules; import emstremo.ui.server; "
+    script += "print(a, 'emstremo.training' in sys.modules)"
     assert python("-c", script).stdout.split() == ["False", "False"]

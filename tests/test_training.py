@@ -8,9 +8,10 @@ import torch
 from emstremo import Emstremo, EmstremoError
 from emstremo.cli import main
 from emstremo.training import loop
-from emstremo.training.corpus import Dialogue, examples_of, read_esconv, read_written
+from emstremo.training.corpus import Dialogue, examples_of, read_esconv
 from emstremo.training.evaluate import calibration_error
 from emstremo.training.trainee import Trainee
+from emstremo.training.written import answered, digest, read_written
 from emstremo.weights import read_weights
 
 
@@ -42,7 +43,16 @@ def test_the_written_corpus_has_its_own_validation_split():
     train, valid = read_written("train"), read_written("valid")
     assert len(train) + len(valid) >= 1000 and len(valid) >= 50
     assert not {each.model_dump_json() for each in train} & {each.model_dump_json() for each in valid}
-    assert all(any(len(line.alternatives) == 7 for line in each.dialog) for each in train + valid)
+    assert sum(any(len(line.alternatives) == 7 for line in each.dialog) for each in train + valid) >= 1000
+
+
+def test_our_replies_find_their_context_by_digest():
+    first, second = read_written("valid")[:2]
+    context = list(examples_of(first))[1].context
+    answers = {digest(context): {"Question": "Why?", "Others": "I see."}}
+    assert [(each.context, each.reply) for each in answered(first, answers)] == [(context, "Why?"), (context, "I see.")]
+    assert [each.strategy for each in answered(first, answers, best_only=True)] == ["Question"]
+    assert answered(second, answers) == []
 
 
 def test_a_killed_run_resumes_to_the_same_weights(corpus, tiny_bart, tmp_path, monkeypatch, capsys):

@@ -16,7 +16,7 @@ FEW_MARK = " †"
 
 def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: int = PANEL_HEIGHT) -> go.Figure:
     """Response emotions on the left and seeker emotions on the right, as in the paper."""
-    sides = {side: [node for node, own in graph.nodes(data="side") if own == side] for side in ("system", "seeker")}
+    sides = {side: [node for node in graph if graph.nodes[node]["side"] == side] for side in ("system", "seeker")}
     places = {
         node: (x, (row + 0.5) / len(nodes)) for x, nodes in enumerate(sides.values()) for row, node in enumerate(nodes)
     }

@@ -50,7 +50,7 @@ def why_strategy(turn: Turn, ruled_out: Mapping[str, str]) -> str:
 def seeker_panel(turns: Sequence[Turn]) -> go.Figure:
     overall = _leading([turn.seeker_emotion for turn in turns], 4)
     latest = _leading([turn.message_emotion for turn in turns], 3)
-    rows = ["whole chat", *overall, "last message", *latest]
+    rows: list[_Row | str] = ["whole chat", *overall, "last message", *latest]
     return _panel("Your feelings", "The model's guess, not a diagnosis.", "p<sup>e</sup>", rows)
 
 

@@ -76,7 +76,7 @@ class CausalNetwork(Network):
         """A cache of the history, continued from the remembered one that shares most of it."""
         matches = [(shared_length(known, content), layers) for known, layers in list(self._histories)]
         kept, layers = max(matches, key=lambda match: match[0], default=(0, []))
-        cache = DynamicCache()
+        cache: Any = DynamicCache()
         for index, (keys, values) in enumerate(layers if kept else []):
             cache.update(keys[:, :, :kept], values[:, :, :kept], index)
         if kept < len(content):

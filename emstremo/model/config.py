@@ -28,6 +28,7 @@ class ModelConfig(CheckpointConfig):
     system_emotions: tuple[str, ...] = EMOTIONS
 
     # Set by training.
+    written_epochs: float = 0.0  # how much of the written corpus a causal model has seen
     dialogues_by_emotion: dict[str, int] = {}  # how much evidence each matrix row rests on
     prior_correction: tuple[float, ...] = (0.0,) * len(STRATEGIES)  # added to log p^g when --raw picks a strategy
 

@@ -40,7 +40,9 @@ class Seq2SeqNetwork(Network):
 
     def read(self, contexts: Contexts) -> Reading:
         states = self._encode(self.fusion(self.embed(contexts.tokens), contexts.roles), contexts.seen)
-        return Reading(h=states[:, 0], states=states)
+        # BART never learned to sum a text up in its first token, so h adds the mean state to that one.
+        mean = (states * _real(states, contexts.seen)[..., None]).sum(1) / contexts.seen[:, None]
+        return Reading(h=states[:, 0] + mean, states=states)
 
     def _opening(self, prefix: Tensor) -> Tensor:
         # The pretrained start token keeps its first place; v and g follow it.

@@ -1,4 +1,4 @@
-"""Trains the causal model: the aligner on all of ESConv's labels, then the backbone on the written corpus."""
+"""Trains the causal model: the aligner on all of ESConv's labels, then the backbone on our written replies."""
 
 import random
 from collections.abc import Sequence
@@ -7,42 +7,68 @@ from pathlib import Path
 
 import torch
 
-from emstremo.training.corpus import Dialogue, Example, examples_of, read_esconv, read_written
+from emstremo.training.corpus import Dialogue, Example, all_examples, examples_of, read_esconv
 from emstremo.training.heads import train_heads
 from emstremo.training.loop import Job, fit
 from emstremo.training.trainee import Recipe, Trainee
+from emstremo.training.written import answered, read_answers, read_written
 
 STATED_SITUATION_SHARE = 0.15
-SELECTION_DIALOGUES = 24
+ALTERNATIVES_A_PASS = 3  # of a turn's seven: the time goes further on more dialogues
+SELECTION_DIALOGUES = 16
+
+Pass = list[Example]  # replies that branch from one history
 
 
-def _pass_over(dialogue: Dialogue, situation: bool) -> list[Example]:
-    """One training pass: all of a dialogue's replies and alternatives, branching from one history."""
-    return [example.without(not situation, False) for example in examples_of(dialogue, joined=False, alternatives=True)]
+def _pass_over(dialogue: Dialogue, chance: random.Random) -> Pass:
+    replies = list(examples_of(dialogue, joined=False))
+    others = [each for each in examples_of(dialogue, joined=False, alternatives=True) if each not in replies]
+    return replies + chance.sample(others, min(len(others), ALTERNATIVES_A_PASS))
 
 
-def _fits(trainee: Trainee, examples: Sequence[Example]) -> bool:
+def _fits(trainee: Trainee, examples: Pass) -> bool:
     """Replies can share a history only if none of it has been dropped."""
-    limit = trainee.network.config.context_tokens
-    return bool(examples) and len(trainee.reader.prompter.causal_prompt(examples[-1].context, 100 * limit)) <= limit
+    limit, prompter = trainee.network.config.context_tokens, trainee.reader.prompter
+    return all(len(prompter.causal_prompt(each.context, 100 * limit)) <= limit for each in examples)
+
+
+def _passes_between(start: float, end: float, written: Sequence[Dialogue], borrowed: Sequence[Pass]) -> list[Pass]:
+    """A stretch of one endless order, in epochs, so that a continued run goes on to what is still unseen."""
+    passes = []
+    for epoch in range(ceil(end)):
+        chance = random.Random(epoch)
+        whole = [*(_pass_over(dialogue, chance) for dialogue in written), *borrowed]
+        passes += chance.sample(whole, len(whole))
+    size = len(written) + len(borrowed)
+    return passes[int(start * size) : ceil(end * size)]
 
 
 def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
     esconv, esconv_valid = (read_esconv(data, split)[: recipe.dialogues] for split in ("train", "valid"))
     written, written_valid = read_written("train")[: recipe.dialogues], read_written("valid")[: recipe.dialogues]
-    trainee = Trainee(recipe, esconv, device)
-    if not recipe.start_from:
-        train_heads(trainee, esconv, written, esconv_valid, out / "heads")
+    trainee, chance = Trainee(recipe, esconv, device), random.Random(0)
+    config, openings = trainee.network.config, read_answers("openings")
+    start, end = config.written_epochs, config.written_epochs + recipe.epochs
+    borrowed = [examples for dialogue in esconv if (examples := answered(dialogue, openings))]
+    passes = _passes_between(start, end, written, borrowed)
+    if recipe.start_from:  # corrections answer the faults of a trained checkpoint
+        corrections = read_answers("corrections")
+        passes += [examples for dialogue in esconv if (examples := answered(dialogue, corrections))]
+        chance.shuffle(passes)
+    else:
+        chosen = [example for dialogue in esconv for example in answered(dialogue, openings, best_only=True)]
+        train_heads(trainee, esconv, all_examples(written, joined=False) + chosen, esconv_valid, out / "heads")
+    config.written_epochs = round(end, 3)
 
-    chance = random.Random(0)
-    passes = [
-        _pass_over(dialogue, chance.random() < STATED_SITUATION_SHARE)
-        for _ in range(ceil(recipe.epochs))
-        for dialogue in chance.sample(written, len(written))
-    ][: ceil(recipe.epochs * len(written))]
-    passes = [examples for examples in passes if _fits(trainee, examples)]
+    def as_users_send(examples: Pass) -> Pass:
+        no_situation = chance.random() >= STATED_SITUATION_SHARE
+        return [example.without(no_situation, False) for example in examples]
+
+    passes = [examples for examples in map(as_users_send, passes) if examples and _fits(trainee, examples)]
+    picker = random.Random(0)
     held_out = [
-        _pass_over(each, False) for each in chance.sample(written_valid, min(len(written_valid), SELECTION_DIALOGUES))
+        [example.without(True, False) for example in _pass_over(dialogue, picker)]
+        for dialogue in picker.sample(written_valid, min(len(written_valid), SELECTION_DIALOGUES))
     ]
     trainee.precompute([example for examples in passes + held_out for example in examples])
     job = Job(
@@ -52,6 +78,7 @@ def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> N
         lambda: trainee.perplexity(held_out),
         recipe.learning_rate,
         {"aligner": 0.0} | recipe.rates(),  # the heads keep what ESConv's human labels taught them
+        validations=3,
         keep_best=lambda score: trainee.save(out, {"selection_perplexity": round(score, 3)}),
         settings=repr(recipe),
     )

@@ -25,7 +25,7 @@ from emstremo.weights import Pretrained, pick_device
 BART = Pretrained(name="facebook/bart-base", revision="aadd2ab0ae0c8268c7c9693540e9904811f36177")
 SMOLLM = Pretrained(name="HuggingFaceTB/SmolLM2-360M-Instruct", revision="a10cc1512eabd3dde888204e902eca88bddb4951")
 RECIPES = {
-    "paper": Recipe(ModelConfig(backbone=BART), epochs=1.5),
+    "paper": Recipe(ModelConfig(backbone=BART), epochs=1, learning_rate=7e-4),
     "chat": Recipe(
         ModelConfig(backbone=SMOLLM, architecture="causal", lora_rank=16, context_tokens=2048),
         epochs=1,

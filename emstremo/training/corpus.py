@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, model_validator
 
 from emstremo.conversation import Conversation, Message
 from emstremo.labels import SEEKER_EMOTIONS, resolve_strategy
-from emstremo.storage import read_records, shipped
+from emstremo.storage import read_records
 
 Strategy = Annotated[str, AfterValidator(resolve_strategy)]
 
@@ -61,12 +61,6 @@ class Example:
 
 def read_esconv(folder: Path, split: str) -> list[Dialogue]:
     return read_records(folder / f"{split}.txt", Dialogue)
-
-
-def read_written(split: Literal["train", "valid"]) -> list[Dialogue]:
-    """Our own dialogues, model-written and model-labelled. Every twentieth of each file is for validation."""
-    files = [read_records(path, Dialogue) for path in sorted(shipped("assets", "dialogues").glob("*.jsonl"))]
-    return [each for file in files for number, each in enumerate(file, 1) if (number % 20 == 0) == (split == "valid")]
 
 
 def examples_of(dialogue: Dialogue, joined: bool = True, alternatives: bool = False) -> Iterator[Example]:

@@ -19,8 +19,9 @@ from emstremo.safety.classifier import BUCKETS, DANGERS, LABELS, DangerClassifie
 from emstremo.safety.detector import Detector
 from emstremo.safety.spelling import plain
 from emstremo.storage import read_lines, shipped
-from emstremo.training.corpus import Dialogue, read_esconv, read_written
+from emstremo.training.corpus import Dialogue, read_esconv
 from emstremo.training.loop import Job, fit, length_batches, lighten, mixed_precision
+from emstremo.training.written import read_written
 from emstremo.weights import save_checkpoint
 
 Labelled = list[tuple[str, str]]  # (label, text)

@@ -40,7 +40,7 @@ def _table(trainee: Trainee, examples: Sequence[Example], written: Sequence[Exam
 def train_heads(
     trainee: Trainee,
     esconv: Sequence[Dialogue],
-    written: Sequence[Dialogue],
+    written: Sequence[Example],
     valid: Sequence[Dialogue],
     run_folder: Path,
 ) -> None:
@@ -48,7 +48,7 @@ def train_heads(
     aligner = network.aligner
     # Users often give no situation and no strategy labels.
     human = [each.without(chance.random() < 0.3, chance.random() < 0.05) for each in all_examples(esconv, joined=False)]
-    ours = [each.without(chance.random() < 0.8, chance.random() < 0.1) for each in all_examples(written, joined=False)]
+    ours = [each.without(chance.random() < 0.8, chance.random() < 0.1) for each in written]
     train, held_out = _table(trainee, human, ours), _table(trainee, all_examples(valid, joined=False))
 
     def loss(rows: list[int]) -> Tensor:
@@ -82,7 +82,7 @@ def _calibrate(trainee: Trainee, held_out: _Table) -> None:
     for layers, log_p, truth in heads:
         _, sharpness = min((cross_entropy(step / 20 * log_p, truth).item(), step / 20) for step in range(10, 41))
         for weight in nn.ModuleList(layers).parameters():
-            weight *= sharpness
+            weight.mul_(sharpness)
 
     _, log_p_g = aligner(held_out.summaries, held_out.cues)
     log_prior = (labels.strategy.bincount(minlength=len(STRATEGIES)) + 1).log()

@@ -12,10 +12,11 @@ from emstremo.training.corpus import Example, all_examples, read_esconv
 from emstremo.training.loop import Job, fit, length_batches
 from emstremo.training.trainee import Recipe, Trainee
 
-SHORT_WINDOW = 128  # most batches see this many tokens, which costs a third of the full window
-FULL_WINDOW_SHARE = 0.1
-NODE_REFRESH_STEPS = 100  # the encoder that Eq 10 shares moves as it learns
-SELECTION_EXAMPLES = 320
+SHORT_WINDOW = 96  # most batches see this many tokens, at about a quarter of the full window's cost
+FULL_WINDOW_SHARE = 0.04
+HEAD_RATE = 1e-2  # BART's states vary little: at the backbone's rate the heads learn only the priors
+NODE_REFRESH_STEPS = 200  # the encoder that Eq 10 shares moves as it learns
+SELECTION_EXAMPLES = 160
 
 
 def train_paper(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
@@ -58,7 +59,7 @@ def train_paper(recipe: Recipe, data: Path, out: Path, device: torch.device) -> 
         loss,
         validate,
         recipe.learning_rate,
-        recipe.rates(),
+        recipe.rates() | {"emotion_head": HEAD_RATE, "strategy_head": HEAD_RATE},
         validations=3,
         keep_best=lambda score: trainee.save(out, {"selection_perplexity": round(score, 3)}),
         settings=repr(recipe),

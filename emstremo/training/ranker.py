@@ -82,7 +82,8 @@ def train_ranker(data: Path, out: Path, device: torch.device) -> None:
     (posts, post_targets), (events, event_targets), (valid_posts, _) = map(prepare, (comet, atomic, valid))
     # ATOMIC teaches what goes with what, but its events are mostly cheerful: its own prior is kept apart.
     atomic_shift = (event_targets.mean(0) + 1e-5).log() - (post_targets.mean(0) + 1e-5).log()
-    ranker.head[-1].bias.data.copy_((post_targets.mean(0) + 1e-5).log())
+    *_, node_bias = ranker.head.parameters()
+    node_bias.data.copy_((post_targets.mean(0) + 1e-5).log())
 
     def loss(rows: list[int]) -> Tensor:
         drawn = torch.randint(len(events), (BATCH,))

@@ -43,9 +43,10 @@ def build_transitions_tab(tab: gr.Tab, models: Models, model: gr.Dropdown) -> No
         return plot_value(heatmap_figure(models.transitions[name], strategy))
 
     # Drawn when the tab opens: a plot drawn while hidden gets the wrong size.
-    for draw, inputs, outputs in (
+    drawings: list[tuple[Any, list[Any], list[gr.Plot]]] = [
         (draw_graphs, [model, baseline, seekers, systems, threshold], graphs),
         (draw_heatmap, [model, matrix], [heatmap]),
-    ):
+    ]
+    for draw, inputs, outputs in drawings:
         triggers = [tab.select, *(control.change for control in inputs)]
         gr.on(triggers, draw, inputs, outputs, show_progress="hidden", trigger_mode="always_last", concurrency_limit=2)
