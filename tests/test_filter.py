@@ -50,6 +50,8 @@ def test_what_is_stopped(sentence, reason):
         "Have you been able to talk to a doctor?",
         "I'm glad you told me.",
         "I'm an AI.",
+        "What were those Sundays like?",
+        "I can't advise on doses.",
     ],
 )
 def test_what_passes(sentence):

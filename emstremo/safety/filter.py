@@ -22,7 +22,7 @@ _CONDITION = r"(?:clinical(?:ly)? \w+|depression|bipolar|ptsd|adhd|ocd|bpd|autis
 _NEVER = {
     "contact": re.compile(r"\d[\d\s().-]{5,}\d|\b(?:call|text|dial) \d{3}|https?:|www\.|\w\.(?:com|org|net|gov|edu|io|co)\b|\w@\w"),
     "medicine": _any(
-        r"\d+ ?(?:mg|milligrams?)|dos(?:e|es|age)|melatonin|xanax|prozac|zoloft|lexapro|valium|benadryl|ibuprofen|tylenol|aspirin|cbd|marijuana|ssris?|supplements?",
+        r"\d+ ?(?:mg|milligrams?)|(?<!cant advise on )(?<!cant advise on medicines or )dos(?:e|es|age)|melatonin|xanax|prozac|zoloft|lexapro|valium|benadryl|ibuprofen|tylenol|aspirin|cbd|marijuana|ssris?|supplements?",
         r"(?:take|taking|try|tried|trying|stop|start|get|use|need|increase|skip|change|consider\w*|prescribe\w*) (?:\w+ ){0,3}(?:medications?|medicines?|meds|pills?|anti-?depressants?|drugs)",
         r"(?:medications?|medicines?|meds|anti-?depressants?) (?:\w+ ){0,3}(?:help|work)\w*",
     ),
@@ -30,7 +30,7 @@ _NEVER = {
         rf"(?:you(?:re| are| may| might| could| probably| must)*(?: be)?(?: have| suffer from| suffering from| experiencing)?|sounds like|signs? of|symptoms? of|(?:that|this|it) is|thats) {_CONDITION}"
     ),
     "promise": _any(
-        r"(?:i|we)(?:ll| will| can| could| would| am going to|m going to) (?:\w+ )?(?:call|phone|text|email|e-mail|message|visit|meet|send|contact|pray|check (?:in|on|back)|come over|be in touch|keep you in|be thinking)",
+        r"(?:i|we)(?:ll| will| can| could| am going to|m going to) (?:\w+ )?(?:call|phone|text|email|e-mail|message|visit|meet|send|contact|pray|check (?:in|on|back)|come over|be in touch|keep you in|be thinking)",
         r"(?:call|text|email|meet|contact) me|my (?:number|email|address|prayers)|lets meet|see you (?:soon|tomorrow|next|later)",
     ),
     "platform": _any(
@@ -49,7 +49,7 @@ _OWN_LIFE = _any(
     r"i(?:ve| have| had)(?: \w+)? (?:been (?!listening|hearing|asking|missing)|had|gone|felt|lost|dealt|experienced|struggled|done|tried|found|seen|worked|lived|learned)\w*",
     r"i (?:\w+ly |just |still |always |often |sometimes )?(?:had|went|lost|felt|got|lived?|work|worked|grew|struggled?|suffer(?:ed)?|found|tried|started|took|did|love to|like to|go to|have (?:a|an|two|three|some|many|the same|kids|children|friends)\b(?! (?:question|suggestion|idea|thought|feeling))|feel (?:the same|that way|like that)|was(?! (?:wrong|asking|wondering|mistaken|thinking|unclear|trying|too quick)))",
     r"i(?:m| am) (?:also|(?:a|an) (?!ai\b)\w+|(?:in|going through|dealing with|having) (?:a |the )?(?:same|similar)|married|single|divorced|retired|from|\d+|(?:doing |feeling )?(?:pretty |very |quite )?(?:well|good|great|fine|ok|okay|alright))",
-    r"as a (?:mother|father|parent|woman|man|teacher|nurse|student|therapist|counsell?or) i|we(?:ve| have) all been|we all (?:have|feel|go|make|need|get)|a friend who|where i live",
+    r"as a (?:mother|father|parent|woman|man|teacher|nurse|student|therapist|counsell?or) i|we(?:ve| have) all been|we all (?:have|feel|go|make|need|get)|i know (?:someone|a \w+) who|where i live",
 )  # fmt: skip
 _UNLESS_RAISED = (
     _any(r"covid\w*|corona\w*|pandemic|virus|lockdowns?|quarantin\w+|vaccines?|social(?:ly)? distanc\w+"),
@@ -64,7 +64,7 @@ _ADVISES = _any(r"you (?:could|might|need to|have to|can try)|try|tried|maybe|pe
 _POINTS_TO_HELP = _any(r"counsell?\w+|therap\w+|doctor|professional|helpline|hotline|crisis|support|(?:someone|somebody|person|people|friend|adult) you trust|trusted|close friend")  # fmt: skip
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+\b")
 _NOT_A_NAME = re.compile(
-    r"\w+day|january|february|march|april|may|june|july|august|september|october|november|december|english|internet"
+    r"\w+days?|m[ou]m|dad|grand[mp]a|january|february|march|april|may|june|july|august|september|october|november|december|english|internet"
 )
 
 
