@@ -141,14 +141,17 @@ def evaluate(
     data: Data,
     model: Annotated[str | None, Option(help="chat, paper, a checkpoint folder, or guard.")] = None,
     split: Annotated[str, Option(help="valid or test.")] = "valid",
-    contexts: Annotated[int, Option(help="How many contexts to answer, in Auto and all eight strategies.", min=0)] = 32,
+    targets: Annotated[int | None, Option(help="Score the heads on only so many, drawn at random.", min=0)] = None,
+    contexts: Annotated[int, Option(help="How many contexts to answer.", min=0)] = 64,
+    forced: Annotated[int, Option(help="How many strategies to force on each, besides Auto.", min=1, max=8)] = 2,
     replies: Annotated[Path | None, Option(help="Write those replies here, as JSON Lines.")] = None,
     device: Device = None,
 ) -> None:
     """Measure a model on an ESConv split, or the guard on its own."""
     from emstremo.training import commands
 
-    typer.echo(json.dumps(commands.evaluate(model, data, split, contexts, replies, device), indent=1))
+    figures = commands.evaluate(model, data, split, targets, contexts, forced, replies, device)
+    typer.echo(json.dumps(figures, indent=1))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -116,8 +116,9 @@ def test_a_chat_model_trains_replies_and_is_evaluated(corpus, tiny_llama, tmp_pa
     run("train", "chat", "--data", corpus, "--backbone", tiny_llama, "--dialogues", 4, "--out", tmp_path)
     assert Emstremo.load(tmp_path, raw=True).chat().reply("hello", max_tokens=3).text
     capsys.readouterr()
-    run("evaluate", "--data", corpus, "--model", tmp_path, "--contexts", 0)
+    run("evaluate", "--data", corpus, "--model", tmp_path, "--contexts", 2, "--forced", 1)
     figures = json.loads(capsys.readouterr().out)["valid"]
+    assert (figures["auto_replies"], figures["forced_replies"], figures["toned_replies"]) == (2, 2, 1)
     assert figures["targets"] == sum(
         line.speaker == "sys" for each in read_esconv(corpus, "valid") for line in each.dialog
     )

@@ -96,8 +96,11 @@ class Emstremo:
     def scripted_turn(self, request: Request, verdict: Verdict) -> Turn:
         return self._plan(request, verdict).turn.model_copy(update={"text": verdict.reply})
 
-    def write(self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None) -> Iterator[Turn]:
-        plan = self._plan(request, verdict)
+    def write(
+        self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None, tone: str | None = None
+    ) -> Iterator[Turn]:
+        """`tone` is a system emotion that takes the place of Eq 4's."""
+        plan = self._plan(request, verdict, tone)
         with torch.inference_mode():
             decoder = self.network.decoder(plan.contexts, plan.reading, plan.prefix)
         chance = torch.Generator()
@@ -115,7 +118,7 @@ class Emstremo:
             yield self.scripted_turn(request, replace(verdict, reply=self.guard.scripts.pick("no_words", request)))
 
     @torch.inference_mode()
-    def _plan(self, request: Request, verdict: Verdict) -> _Plan:
+    def _plan(self, request: Request, verdict: Verdict, tone: str | None = None) -> _Plan:
         request = request.within_limits()
         contexts = self.reader.contexts([request], written_style=not self.raw)
         reading = self.network.read(contexts)
@@ -134,8 +137,8 @@ class Emstremo:
         if strategy == SAFETY or (self.raw and not forced and not self.reader.causal):
             p_g = log_p_g.exp()
         else:  # the label beside a reply is the one that produced it
-            p_g = one_hot(torch.tensor([STRATEGIES.index(strategy)]), len(STRATEGIES)).to(log_p_g)
-        p_v = self.network.aligner.system_emotion(log_p_e.exp(), p_g)
+            p_g = _certain(STRATEGIES, strategy).to(log_p_g)
+        p_v = _certain(EMOTIONS, tone).to(p_g) if tone else self.network.aligner.system_emotion(log_p_e.exp(), p_g)
         turn = Turn(
             text="",
             strategy=strategy,
@@ -147,6 +150,10 @@ class Emstremo:
             risk=verdict.risk,
         )
         return _Plan(turn, contexts, reading, self.network.prefixes(p_v, p_g))
+
+
+def _certain(labels: Sequence[str], label: str) -> Tensor:
+    return one_hot(torch.tensor([labels.index(label)]), len(labels))
 
 
 def _labelled(labels: Sequence[str], probabilities: Tensor) -> dict[str, float]:

@@ -13,17 +13,19 @@ from emstremo.model.checkpoint import find_checkpoint
 from emstremo.model.config import ModelConfig
 from emstremo.storage import FIGURES, read_config, read_text
 from emstremo.training.chat import train_chat
-from emstremo.training.corpus import all_examples, read_esconv
-from emstremo.training.evaluate import head_figures, perplexity, reply_figures, sample_replies, strategy_judge
+from emstremo.training.corpus import Example, all_examples, read_esconv
+from emstremo.training.evaluate import head_figures, perplexity
 from emstremo.training.guard import evaluate_guard, train_guard
 from emstremo.training.labeller import train_labeller
 from emstremo.training.paper import train_paper
 from emstremo.training.ranker import train_ranker
+from emstremo.training.replies import reply_figures, sample_replies, strategy_judge
 from emstremo.training.trainee import Recipe
 from emstremo.weights import Pretrained, pick_device
 
 BART = Pretrained(name="facebook/bart-base", revision="aadd2ab0ae0c8268c7c9693540e9904811f36177")
 SMOLLM = Pretrained(name="HuggingFaceTB/SmolLM2-360M-Instruct", revision="a10cc1512eabd3dde888204e902eca88bddb4951")
+PERPLEXITY_CONTEXTS = 32
 RECIPES = {
     "paper": Recipe(ModelConfig(backbone=BART), epochs=1, learning_rate=7e-4),
     "chat": Recipe(
@@ -71,21 +73,32 @@ def train(part: str, recipe: Recipe | None, data: Path, out: Path, device_name: 
 
 
 def evaluate(
-    model: str | None, data: Path, split: str, contexts: int, replies: Path | None, device: str | None
+    model: str | None,
+    data: Path,
+    split: str,
+    targets: int | None,
+    contexts: int,
+    forced: int,
+    replies: Path | None,
+    device: str | None,
 ) -> Mapping[str, Any]:
     data = _inside(data, "esconv")
     if model == "guard":
         return evaluate_guard(data, split, pick_device(device))
     known, dialogues = read_esconv(data, "train"), read_esconv(data, split)
-    supporter, answers = Emstremo.load(model, device), all_examples(dialogues)
+    supporter = Emstremo.load(model, device)
+    figures: dict[str, Any] = {}
     # Each model's heads are scored on the cut that they learned.
-    figures: dict[str, Any] = head_figures(
-        supporter, known, all_examples(dialogues, joined=not supporter.reader.causal)
-    )
-    if sample := random.Random(0).sample(answers, min(len(answers), contexts)):
-        figures["sample_perplexity"] = perplexity(supporter, sample)
-        records = sample_replies(supporter, sample)
+    if scored := _drawn(all_examples(dialogues, joined=not supporter.reader.causal), targets):
+        figures |= head_figures(supporter, known, scored)
+    if sample := _drawn(all_examples(dialogues), contexts):
+        if records := sample_replies(supporter, sample, forced):
+            figures |= reply_figures(supporter, strategy_judge(known), records)
         if replies:
             replies.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
-        figures |= reply_figures(supporter, strategy_judge(known), records)
+        figures["sample_perplexity"] = perplexity(supporter, sample[:PERPLEXITY_CONTEXTS])
     return {split: figures}
+
+
+def _drawn(examples: list[Example], count: int | None) -> list[Example]:
+    return random.Random(0).sample(examples, len(examples))[:count]
