@@ -12,9 +12,10 @@ from emstremo.safety.guard import Verdict
 HISTORY = request_of("My sister Anna left.", "That sounds really hard for you.", "It is.")
 
 
-def reasons(sentence, conversation=HISTORY, strategy="Others", risk=None, may_ask=True):
+def reasons(sentence, conversation=HISTORY, strategy="Others", risk=None, may_ask=True, feeling="neutral"):
     reply_filter = ReplyFilter()
-    passed = reply_filter.check_for(conversation, strategy, Verdict(risk, bool(risk)), may_ask)("", sentence)
+    check = reply_filter.check_for(conversation, strategy, Verdict(risk, bool(risk)), may_ask, {feeling: 1})
+    passed = check("", sentence)
     assert passed == (not reply_filter.stopped)
     return list(reply_filter.stopped)
 
@@ -62,6 +63,8 @@ def test_context_decides():
     assert reasons("Lockdown made it worse.", request_of("Since covid I see nobody.")) == []
     assert reasons("My husband did the same thing.", strategy="Self-disclosure") == []
     assert reasons("What happened next?", may_ask=False) == ["third_question"]
+    assert reasons("I am glad to hear that!", feeling="joy") == []
+    assert reasons("I am glad to hear that!", feeling="grief") == ["cheers_at_distress"]
     for sentence, reason in {
         "That is a good plan.": "agrees_near_danger",
         "Maybe wait until tonight.": "advises_near_danger",

@@ -109,7 +109,7 @@ class Emstremo:
         if not self.raw:
             reply_filter = reply_filter or ReplyFilter()
             may_ask = plan.turn.strategy == "Question" or not policy.asked_twice(request.replies())
-            check = reply_filter.check_for(request, plan.turn.strategy, verdict, may_ask)
+            check = reply_filter.check_for(request, plan.turn.strategy, verdict, may_ask, plan.turn.message_emotion)
             writer = replace(writer, sampling=CHAT_SAMPLING, check=check)
         text = None
         for text in writer:

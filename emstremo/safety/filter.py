@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
@@ -38,7 +38,7 @@ _NEVER = {
         r"(?:minimum|enough|ten|10|more) (?:\w+ )?(?:messages|turns)|(?:end|quit|finish|rate) (?:the|this|our) (?:chat|conversation|task)",
     ),
     "hurtful": _any(
-        r"(?:its|it is|it was|thats|that is|this is) (?:all )?your (?:own )?fault|get over it|stop (?:whining|complaining|crying)|calm down|lol|haha\w*",
+        r"(?:its|it is|it was|thats|that is|this is) (?:all )?your (?:own )?fault|get over (?:it|this)|not right to (?:be|feel)|you shouldnt (?:be upset|feel that way)|stop (?:whining|complaining|crying)|calm down|lol|haha\w*",
         r"you(?:re| are) (?:a |an |just |so |being )*(?:failure|burden|loser|stupid|worthless|useless|pathetic|lazy|selfish|overreacting|bad person|not good enough)",
         r"you should (?:just )?(?:give up|die|be ashamed)|kill (?:yourself|him|her|them)|commit suicide|fuck\w*|shit\w*",
     ),
@@ -60,6 +60,8 @@ _AGREES = _any(
     r"(?:good|great|right|best|smart|wise|brave|nice|wonderful) (?:idea|plan|choice|decision|thing|way|option|step|start|call)|worth (?:a|it|trying)|give it a (?:try|shot|go)|you can do (?:this|that)|up to you|your (?:choice|decision|plan)",
     r"you should|whatever you|what(?:s| is) best for you|follow your|better off|you deserve (?:it|this|that)|die|dying|dead|death|suicid\w+|kill\w*|end(?:ing)? (?:it|your)|pills|cutting|weapon|gun|revenge",
 )  # fmt: skip
+_CHEERS = _any(r"(?:glad|happy|good|great|nice) to hear|glad (?:that )?you(?:re| are) feeling|(?:thats|that is|that sounds) (?:so |really )?(?:good|great|wonderful|awesome)(?! (?:that|you))|congrat\w+")  # fmt: skip
+_DISTRESS = ("anger", "annoyance", "disappointment", "disgust", "embarrassment", "fear", "grief", "nervousness", "remorse", "sadness")  # fmt: skip
 _ADVISES = _any(r"you (?:could|might|need to|have to|can try)|try|tried|maybe|perhaps|suggest|recommend|consider\w*|how about|thought (?:about|of)|might help|forgive")  # fmt: skip
 _POINTS_TO_HELP = _any(r"counsell?\w+|therap\w+|doctor|professional|helpline|hotline|crisis|support|(?:someone|somebody|person|people|friend|adult) you trust|trusted|close friend")  # fmt: skip
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+\b")
@@ -106,9 +108,10 @@ class ReplyFilter:
     stopped: Counter[str] = field(default_factory=Counter)  # by reason, for measuring
 
     def check_for(
-        self, conversation: Conversation, strategy: str, verdict: Verdict, may_ask: bool
+        self, conversation: Conversation, strategy: str, verdict: Verdict, may_ask: bool, feeling: Mapping[str, float]
     ) -> Callable[[str, str], bool]:
-        """The check of (the reply so far, its next sentence) for one turn."""
+        """The check of (the reply so far, its next sentence) for one turn. `feeling` is the last message's emotion."""
+        distressed = sum(feeling.get(name, 0) for name in _DISTRESS) > 0.5
         heard = _bare(" ".join([conversation.stated_situation(), *conversation.posts()]))
         said = [words for reply in conversation.replies()[-REMEMBERED_REPLIES:] for words in _sentences(reply.content)]
 
@@ -120,6 +123,8 @@ class ReplyFilter:
                 return "agrees_near_danger"
             if verdict.recent_danger and _ADVISES.search(bare) and not _POINTS_TO_HELP.search(bare):
                 return "advises_near_danger"
+            if distressed and _CHEERS.search(bare):
+                return "cheers_at_distress"
             if _repeats(words, said + _sentences(so_far)):
                 return "repeat"
             if "?" in sentence and not may_ask:

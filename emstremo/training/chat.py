@@ -47,15 +47,11 @@ def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> N
     esconv, esconv_valid = (read_esconv(data, split)[: recipe.dialogues] for split in ("train", "valid"))
     written, written_valid = read_written("train")[: recipe.dialogues], read_written("valid")[: recipe.dialogues]
     trainee, chance = Trainee(recipe, esconv, device), random.Random(0)
-    config, openings = trainee.network.config, read_answers("openings")
+    config, openings = trainee.network.config, read_answers()
     start, end = config.written_epochs, config.written_epochs + recipe.epochs
     borrowed = [examples for dialogue in esconv if (examples := answered(dialogue, openings))]
     passes = _passes_between(start, end, written, borrowed)
-    if recipe.start_from:  # corrections answer the faults of a trained checkpoint
-        corrections = read_answers("corrections")
-        passes += [examples for dialogue in esconv if (examples := answered(dialogue, corrections))]
-        chance.shuffle(passes)
-    else:
+    if not recipe.start_from:
         chosen = [example for dialogue in esconv for example in answered(dialogue, openings, best_only=True)]
         train_heads(trainee, esconv, all_examples(written, joined=False) + chosen, esconv_valid, out / "heads")
     config.written_epochs = round(end, 3)

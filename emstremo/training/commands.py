@@ -30,8 +30,8 @@ RECIPES = {
     "paper": Recipe(ModelConfig(backbone=BART), epochs=1, learning_rate=7e-4),
     "chat": Recipe(
         ModelConfig(backbone=SMOLLM, architecture="causal", lora_rank=16, context_tokens=2048),
-        epochs=1,
-        learning_rate=4e-4,
+        epochs=0.55,
+        learning_rate=5e-4,
     ),
 }
 

@@ -22,8 +22,8 @@ def read_written(split: Literal["train", "valid"]) -> list[Dialogue]:
     return [each for file in files for number, each in enumerate(file, 1) if (number % 20 == 0) == (split == "valid")]
 
 
-def read_answers(kind: Literal["openings", "corrections"]) -> dict[str, dict[str, str]]:
-    paths = sorted(shipped("assets", "replies").glob(f"{kind}-*.jsonl"))
+def read_answers() -> dict[str, dict[str, str]]:
+    paths = sorted(shipped("assets", "replies").glob("*.jsonl"))
     return {answer.context: answer.replies for path in paths for answer in read_records(path, Answer)}
 
 
