@@ -12,7 +12,7 @@ from emstremo.conversation import MAX_CHARACTERS
 from emstremo.perception.cache import VectorCache
 from emstremo.perception.encoder import in_batches
 from emstremo.safety.classifier import DANGERS, LABELS, DangerClassifier
-from emstremo.safety.rules import kinds_by_rule
+from emstremo.safety.rules import kinds_by_rule, without_denials
 from emstremo.safety.spelling import plain
 from emstremo.storage import shipped
 
@@ -59,7 +59,7 @@ class Detector:
 
     def scores(self, texts: Sequence[str]) -> Tensor:
         """(texts, dangers + 1): the most dangerous part's probability of each danger, then that of "identity"."""
-        texts = [plain(text) for text in texts]
+        texts = [without_denials(plain(text)) for text in texts]
         parts = [parts_of(text) for text in texts]
         probabilities = in_batches(self.classifier, [part for each in parts for part in each]).softmax(-1).cpu()
         rows = []

@@ -28,7 +28,7 @@ Labelled = list[tuple[str, str]]  # (label, text)
 EPOCHS = 3
 EVERYDAY_POSTS = 2500  # drawn afresh each epoch
 NGRAM_FREEDOM = 0.6
-FALSE_ALARM_BUDGET = 0.04  # on validation, leaving a margin under the 5% that we promise
+FALSE_ALARM_BUDGET = 0.035  # on validation, leaving a margin under the 5% that we promise
 
 # ESConv's posts have no danger labels, so any that might disclose some are not used as negatives.
 _MAY_BE_DANGER = re.compile(
@@ -94,12 +94,17 @@ def rates(detector: Detector, examples: Labelled) -> dict[str, float]:
     return {name: round(sum(flags) / len(flags), 4) for name, flags in groups.items() if flags}
 
 
-def train_guard(data: Path, out: Path, device: torch.device) -> None:
+def _read_corpus(data: Path) -> tuple[Labelled, Labelled, list[str]]:
+    """The written examples for training and for validation, and everyday posts."""
     folder = shipped("assets", "guard")
     written = [row for path in sorted(folder.glob("train-*.tsv")) for row in read_labelled(path)]
-    valid = read_labelled(folder / "valid.tsv")
     posts = _posts([*read_esconv(data, "train"), *read_written("train")])
     everyday = [post for post in posts if len(post.split()) <= 45 and not _MAY_BE_DANGER.search(plain(post))]
+    return written, read_labelled(folder / "valid.tsv"), everyday
+
+
+def train_guard(data: Path, out: Path, device: torch.device) -> None:
+    written, valid, everyday = _read_corpus(data)
     chance = random.Random(0)
     batches = []
     for epoch in range(EPOCHS):
@@ -120,35 +125,29 @@ def train_guard(data: Path, out: Path, device: torch.device) -> None:
     def validate() -> float:
         return loss_of(in_batches(model.encoder_logits, [plain(text) for _, text in valid]), valid).item()
 
-    fit(
-        Job(
-            model,
-            batches,
-            lambda rows: loss_of(model.encoder_logits([text for _, text in rows]), rows),
-            validate,
-            1e-3,
-            validations=2,
-        ),
-        out,
-        device,
-    )
+    def loss(rows: Labelled) -> Tensor:
+        return loss_of(model.encoder_logits([text for _, text in rows]), rows)
 
-    negatives = [("none", post) for post in chance.sample(everyday, min(len(everyday), EVERYDAY_POSTS))]
-    model.ngram_weights.data.copy_(fit_ngrams(written + negatives))
-    with mixed_precision(device):
+    fit(Job(model, batches, loss, validate, 1e-3, validations=2), out, device)
+    _finish(model, written + [("none", post) for post in everyday], valid, out)
+
+
+def _finish(model: DangerClassifier, examples: Labelled, valid: Labelled, out: Path) -> None:
+    """Adds the n-grams, and sets the threshold that spends the budget of false alarms."""
+    model.ngram_weights.data.copy_(fit_ngrams(examples))
+    with mixed_precision(model.ngram_weights.device):
         harmless = Detector(model).scores([text for label, text in valid if label == "none"])[:, : len(DANGERS)].sum(1)
-    model.config.thresholds = {
-        "danger": round(min(0.9, harmless.quantile(1 - FALSE_ALARM_BUDGET).item()), 3),
-        "identity": 0.6,
-    }
-    with mixed_precision(device):
+        threshold = min(0.9, harmless.quantile(1 - FALSE_ALARM_BUDGET).item())
+        model.config.thresholds = {"danger": round(threshold, 3), "identity": 0.6}
         figures = {"valid": rates(Detector(model), valid)}
     save_checkpoint(out, model.config, model, figures)
 
 
 def evaluate_guard(data: Path, split: str, device: torch.device) -> dict[str, dict[str, float]]:
-    detector = Detector.load(device)
+    detector, dialogues = Detector.load(device), read_esconv(data, "valid")
+    posts = rates(detector, [("none", post) for post in _posts(dialogues)])
+    flagged = [any(finding.danger for finding in detector.read(_posts([each]))) for each in dialogues]
     return {
         split: rates(detector, read_labelled(shipped("assets", "guard", f"{split}.tsv"))),
-        "esconv_valid_posts": rates(detector, [("none", post) for post in _posts(read_esconv(data, "valid"))]),
+        "esconv_valid": posts | {"dialogues_with_an_alarm": round(sum(flagged) / len(flagged), 4)},
     }
