@@ -7,6 +7,7 @@ window.emstremo = (() => {
   let action = ""; // the last one sent; Gradio acts only when this changes
   let lastState = "";
   let unconfirmed = ""; // typed text that the server has not yet shown
+  let entered = ""; // taken from the box at Enter, since Gradio reports the key a moment later
   let count = 0;
 
   const field = (id) => document.querySelector(`#${id} textarea, #${id} input`);
@@ -21,13 +22,19 @@ window.emstremo = (() => {
     if (text) type("message", [text, field("message").value].filter(Boolean).join("\n"));
   }
 
+  function take() {
+    if (busy() || entered || !field("message").value.trim()) return;
+    entered = field("message").value;
+    type("message", "");
+  }
+
   function start(kind, typedSituation, strategy, model) {
-    const text = kind === "send" ? field("message").value : "";
-    if (busy() || (kind === "send" && !text.trim())) return action;
+    if (kind === "send") take();
+    if (busy() || (kind === "send") !== Boolean(entered)) return action;
+    const text = entered;
     if (kind === "new") session = {};
     if (kind === "new" || kind === "load") type("situation", (typedSituation = kind === "new" ? "" : situation));
-    if (text) type("message", "");
-    [situation, unconfirmed] = [typedSituation, text];
+    [situation, unconfirmed, entered] = [typedSituation, text, ""];
     document.body.classList.add("busy");
     field("message").focus({ preventScroll: true });
     kind = kind === "new" || kind === "load" ? "show" : kind;
@@ -55,6 +62,9 @@ window.emstremo = (() => {
     document.body.classList.add("ready");
     field("message")?.focus({ preventScroll: true });
   }
+
+  const sends = (key) => key.target === field("message") && key.key === "Enter" && !key.shiftKey;
+  document.addEventListener("keypress", (key) => sends(key) && take(), true);
 
   document.addEventListener("click", ({ target }) => {
     if (!target.matches(".opener") || busy()) return;

@@ -8,6 +8,9 @@ import pytest
 from conftest import served
 from playwright.sync_api import expect, sync_playwright
 
+from emstremo.figures.graph import Transitions
+from emstremo.model.checkpoint import find_checkpoint, read_transitions
+
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 800}
 POST = "I lost my job today."
 expect.set_options(timeout=60_000)
@@ -198,8 +201,10 @@ def test_the_transitions_tab_in_the_dark(visit):
     pick(page, "Your feelings", "guilt")
     page.keyboard.press("Escape")
     expect(page.locator("#graphs .figure").first).to_contain_text("guilt †")
-    page.get_by_label("number input for Hide differences under").fill("0.3")
-    expect(page.locator("#graphs .figure").last.locator(".js-line")).to_have_count(0)
+    page.get_by_label("number input for Hide differences under").fill("0.05")
+    transitions = Transitions(*read_transitions(find_checkpoint("paper")))
+    strong = transitions.graph("Information", "Others", [*transitions.commonest_seeker_emotions(), "guilt"], None, 0.05)
+    expect(page.locator("#graphs .figure").last.locator(".js-line")).to_have_count(len(strong.edges))
     pick(page, "Matrix to show", "Information")
     expect(page.locator("#heatmap .gtitle")).to_have_text("Information")
 

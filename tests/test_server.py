@@ -107,7 +107,8 @@ def test_memory_is_flat_over_500_turns_by_500_visitors(server, client):
             }
             _, session = visit(client, action)
             assert session["exchanges"][-1]["turn"]
-        return psutil.Process(server.pid).memory_info().rss
+        memory = psutil.Process(server.pid).memory_info()
+        return memory.rss - getattr(memory, "shared", 0)  # less the mapped weights, which are paged in as they are used
 
     warm = turns(range(100))
     assert turns(range(100, 600)) - warm < 25 * 2**20

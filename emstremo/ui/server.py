@@ -51,6 +51,7 @@ def launch(
     if login is not None and not all(login.partition(":")):
         raise EmstremoError("Give the login as USER:PASSWORD.")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio reads only this
+    os.environ["GRADIO_ANALYTICS_MAX_EVENTS"] = "1"  # or it keeps 10,000 past events, and sums them up after each
     page = build_page(models, queue)
     try:
         page.launch(
