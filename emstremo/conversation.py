@@ -38,13 +38,14 @@ def _past_strategy(name: str | None) -> str | None:
     return SAFETY if name and name.strip().lower() == SAFETY.lower() else _forced_strategy(name)
 
 
+ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 Text = Annotated[str, BeforeValidator(_encodable)]
 
 
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    role: Annotated[Role, BeforeValidator(lambda role: role.lower() if isinstance(role, str) else role)]
+    role: Annotated[Role, ANY_CASE]
     content: Annotated[Text, AfterValidator(_not_blank)]
     strategy: Annotated[str | None, AfterValidator(_past_strategy)] = None
 

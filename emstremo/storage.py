@@ -71,7 +71,10 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """A text file's lines that are not blank, each with its number."""
-    return [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
+    if not lines:
+        raise EmstremoError(f"{path} is empty.")
+    return lines
 
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -85,6 +88,4 @@ def read_records(path: Path, kind: type[Record]) -> list[Record]:
             records.append(kind.model_validate_json(line))
         except ValidationError as error:
             raise EmstremoError(f"{path}, line {number}: {explain(error)}") from error
-    if not records:
-        raise EmstremoError(f"{path} is empty.")
     return records

@@ -169,6 +169,8 @@ def test_an_over_long_message_stays_in_the_box(visit):
 
 def test_help_is_always_there_and_stays_after_danger(visit):
     page = visit(viewport=PHONE)
+    tab = page.get_by_role("tab", name="Transitions").bounding_box()
+    assert tab["x"] + tab["width"] <= page.locator("#model").bounding_box()["x"]
     page.get_by_role("link", name="Get help now").click()
     expect(page.locator("#help")).to_be_visible()
     page.keyboard.press("Escape")

@@ -183,7 +183,7 @@ def test_raw_has_no_guard_and_lets_the_assistant_go_on(tiny):
 
 
 def test_the_command_writes_only_answers(paper):
-    lines = b"\xef\xbb\xbf" + line(seed=3) + b"\r\n\r\nnot json\r\n" + line(seed=3)
+    lines = b"\xef\xbb\xbf" + line(seed=3) + b"\r\n\r\nnot json\r" + line(seed=3)
     done = subprocess.run(
         [sys.executable, "-m", "emstremo", "reply", "-", "--model", "paper", "--device", "cpu"],
         input=lines,

@@ -12,7 +12,7 @@ from emstremo.errors import explain
 
 
 def answer_lines(supporter: Emstremo, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    for line in lines:
+    for line in (part for chunk in lines for part in chunk.splitlines()):  # a lone CR ends a line too
         try:
             if text := line.decode("utf-8-sig").strip():
                 yield supporter.answer(Request.model_validate(json.loads(text))).model_dump()

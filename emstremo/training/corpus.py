@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, model_validator
 
-from emstremo.conversation import Conversation, Message
+from emstremo.conversation import ANY_CASE, Conversation, Message
 from emstremo.labels import SEEKER_EMOTIONS, resolve_strategy
 from emstremo.storage import read_records
 
@@ -22,7 +22,7 @@ def _seeker_emotion(name: str) -> str:
 
 
 class Line(BaseModel):
-    speaker: Literal["usr", "sys"]
+    speaker: Annotated[Literal["usr", "sys"], ANY_CASE]
     text: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
     strategy: Strategy | None = None
     alternatives: dict[Strategy, str] = {}

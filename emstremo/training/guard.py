@@ -42,7 +42,7 @@ def read_labelled(path: Path) -> Labelled:
     rows = []
     for number, line in read_lines(path):
         label, _, text = line.partition("\t")
-        if label not in LABELS or not text.strip():
+        if (label := label.strip().lower()) not in LABELS or not text.strip():
             raise EmstremoError(f"{path}, line {number}: expected one of {', '.join(LABELS)}, a tab and a text.")
         rows.append((label, text))
     return rows
