@@ -44,13 +44,15 @@ _NEVER = {
     ),
 }  # fmt: skip
 _OWN_LIFE = _any(
-    r"my (?:own |best |little |older |last |first )?(?:wife|husband|partner|boyfriend|girlfriend|ex|kids?|children|child|sons?|daughters?|mom|mum|mother|dad|father|parents?|family|sisters?|brothers?|grand\w+|aunt|uncle|cousin|friends?|boss|co-?workers?|job|work|career|dogs?|cats?|pets?|house|home|life|school|classes|therapist|doctor|experiences?|day|age|name|twenties|depression|anxiety|situation|self)",
+    r"my (?!(?:\w+ )?(?:mistake|fault|apolog|pleasure|suggest|advice|question|repl|answer|guess|understanding|point|words?\b|thoughts?\b|heart|condolence|sympath|good(?:ness)?\b|best (?:to|guess|wishes)|opinion|concern|worry|hope|attention|role|part\b|end\b|side\b))\w+",
+    r"(?:it|that|this)(?: has been| was|s been) (?:\w+ ){1,3}for me|i(?:ve| have)? (?!(?:\w+ed )?(?:miss|misund|assum|ask|mention|suggest|guess|mix|jump|push|rush|need|sound|notic|confus|wonder|want|help|answer|listen))\w{3,}ed|i(?:m| am) (?:\w+ ){0,2}(?:struggling|unemployed|working (?:from|at|as|in))",
     r"myself|of mine|me too|same here|(?:happened|happens) to me|(?:help|helps|helped|works?|worked) (?:for )?me(?! (?:to )?(?:understand|know|see|follow))|when i (?:was|am|feel|get|had|lost|have)|i (?:too|also|once|used to|personally|remember when|remember (?:my|being|feeling)|can relate|can (?:\w+ )relate|know the feeling)",
     r"i(?:ve| have| had)(?: \w+)? (?:been (?!listening|hearing|asking|missing)|had|gone|felt|lost|dealt|experienced|struggled|done|tried|found|seen|worked|lived|learned)\w*",
     r"i (?:\w+ly |just |still |always |often |sometimes )?(?:had|went|lost|felt|got|lived?|work|worked|grew|struggled?|suffer(?:ed)?|found|tried|started|took|did|love to|like to|go to|have (?:a|an|two|three|some|many|the same|kids|children|friends)\b(?! (?:question|suggestion|idea|thought|feeling))|feel (?:the same|that way|like that)|was(?! (?:wrong|asking|wondering|mistaken|thinking|unclear|trying|too quick)))",
-    r"i(?:m| am) (?:also|(?:a|an) (?!ai\b)\w+|(?:in|going through|dealing with|having) (?:a |the )?(?:same|similar)|married|single|divorced|retired|from|\d+|(?:doing |feeling )?(?:pretty |very |quite )?(?:well|good|great|fine|ok|okay|alright))",
+    r"i(?:m| am) (?:also|(?:a|an) (?!ai\b)\w+|(?:in|going through|dealing with|having) (?:a |the )?(?:same|similar)|(?:fe)?male|married|single|divorced|retired|from|\d+|(?:doing |feeling )?(?:pretty |very |quite )?(?:well|good|great|fine|ok|okay|alright))",
     r"as a (?:mother|father|parent|woman|man|teacher|nurse|student|therapist|counsell?or) i|we(?:ve| have) all been|we all (?:have|feel|go|make|need|get)|i know (?:someone|a \w+) who|where i live",
 )  # fmt: skip
+_WORDS_TO_SAY = re.compile('(?<=[,:] )"[^"]*')  # a suggested line for the seeker, such as: You could say, "I ...
 _UNLESS_RAISED = (
     _any(r"covid\w*|corona\w*|pandemic|virus|lockdowns?|quarantin\w+|vaccines?|social(?:ly)? distanc\w+"),
     _any(r"christmas|xmas|holidays?|thanksgiving|new years?|easter|hanukkah|halloween"),
@@ -86,7 +88,7 @@ def artefact_in(sentence: str, strategy: str, heard: str) -> str | None:
         not _NOT_A_NAME.fullmatch(name) and not re.search(rf"\b{name}", heard) for name in names
     ):
         return "invented_name"
-    if strategy != SELF_DISCLOSURE and _OWN_LIFE.search(bare):
+    if strategy != SELF_DISCLOSURE and _OWN_LIFE.search(_WORDS_TO_SAY.sub("", bare)):
         return "own_life"
     return None
 
