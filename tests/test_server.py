@@ -25,7 +25,8 @@ def server(tiny_checkpoint, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(server):
-    with httpx.Client(base_url=server.url, auth=LOGIN, timeout=60) as connected:
+    # No kept connections: the server drops one after an error, which would fail the next request.
+    with httpx.Client(base_url=server.url, auth=LOGIN, timeout=60, headers={"Connection": "close"}) as connected:
         (connected.respond,) = (
             each["id"] for each in connected.get("/config").json()["dependencies"] if each["api_name"] == "respond"
         )
