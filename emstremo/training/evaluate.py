@@ -60,11 +60,11 @@ def head_figures(supporter: Emstremo, train: Sequence[Dialogue], examples: Seque
 
 
 @torch.inference_mode()
-def perplexity(supporter: Emstremo, examples: Sequence[Example], window: int | None = None) -> float:
+def perplexity(supporter: Emstremo, examples: Sequence[Example]) -> float:
     total = count = 0.0
     for example in tqdm(examples, desc="perplexity", mininterval=2):
         replies = supporter.reader.replies([example.reply])
-        contexts = supporter.reader.contexts([example.context], window=window)
+        contexts = supporter.reader.contexts([example.context])
         losses = supporter.network(contexts, labels_of([example], supporter.labeller), replies)
         total, count = total + losses.generation.item() * int(replies.lengths), count + int(replies.lengths)
     return exp(total / count)

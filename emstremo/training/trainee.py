@@ -88,11 +88,11 @@ class Trainee:
         return self.network(contexts, self.labels(examples), self.reader.replies([each.reply for each in examples]))
 
     @torch.no_grad()
-    def perplexity(self, batches: Iterable[Sequence[Example]], window: int | None = None) -> float:
+    def perplexity(self, batches: Iterable[Sequence[Example]]) -> float:
         total = count = 0.0
         for batch in batches:
             tokens = sum(len(self.reader.prompter.reply(example.reply)) for example in batch)
-            total += tokens * self.losses(batch, window).generation.item()
+            total += tokens * self.losses(batch).generation.item()
             count += tokens
         return exp(total / count)
 
