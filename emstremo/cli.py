@@ -3,8 +3,9 @@
 import json
 import sys
 from enum import StrEnum
+from io import BufferedIOBase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from typer import Argument, Option
@@ -25,6 +26,7 @@ Device = Annotated[str | None, Option(help="cuda, mps or cpu. By default the fir
 Region = Annotated[
     str | None, Option(help="Whose crisis lines to give: us, ca, uk, ie, au or eu. Also EMSTREMO_REGION.")
 ]
+Exact = Annotated[bool, Option("--exact", help="For research: fp32, several times slower.")]
 Data = Annotated[Path, Option(help="The data folder; see docs/training.md.", exists=True, file_okay=False)]
 
 
@@ -55,7 +57,8 @@ def serve(
 ) -> None:
     """Serve the page."""
     typer.echo("Loading the models. The first start downloads them.", err=True)
-    from emstremo.ui.models import Models, Queue
+    from emstremo.ui.models import Models
+    from emstremo.ui.queue import Queue
     from emstremo.ui.server import launch
 
     page = launch(Models(model, device, region), Queue(), host, port, share, login, browser and sys.stdout.isatty())
@@ -70,13 +73,14 @@ def reply(
     raw: Annotated[bool, Option("--raw", help="For research: the paper's decoding, no guard, no filter.")] = False,
     device: Device = None,
     region: Region = None,
+    exact: Exact = False,
 ) -> None:
     """Answer requests: one JSON line out for each line in."""
     from emstremo.chat.batch import answer_lines
     from emstremo.chat.supporter import Emstremo
 
     failed = False
-    for answer in answer_lines(Emstremo.load(model, device, region, raw), file):
+    for answer in answer_lines(Emstremo.load(model, device, region, raw, exact), cast(BufferedIOBase, file)):
         typer.echo(json.dumps(answer))
         failed |= "error" in answer
     raise typer.Exit(int(failed))
@@ -146,11 +150,12 @@ def evaluate(
     forced: Annotated[int, Option(help="How many strategies to force on each, besides Auto.", min=1, max=8)] = 2,
     replies: Annotated[Path | None, Option(help="Write those replies here, as JSON Lines.")] = None,
     device: Device = None,
+    exact: Exact = False,
 ) -> None:
     """Measure a model on an ESConv split, or the guard on its own."""
     from emstremo.training import commands
 
-    figures = commands.evaluate(model, data, split, targets, contexts, forced, replies, device)
+    figures = commands.evaluate(model, data, split, targets, contexts, forced, replies, device, exact)
     typer.echo(json.dumps(figures, indent=1))
 
 

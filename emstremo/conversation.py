@@ -1,12 +1,13 @@
 """A conversation as plain data: what is asked, and what is answered."""
 
 import re
+from functools import partial
 from itertools import zip_longest
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from emstremo.labels import SAFETY, Role, resolve_strategy
+from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, Role, resolve_emotion, resolve_strategy
 
 MAX_CHARACTERS = 20_000
 MAX_MESSAGES = 1_000
@@ -36,6 +37,10 @@ def _forced_strategy(name: str | None) -> str | None:
 
 def _past_strategy(name: str | None) -> str | None:
     return SAFETY if name and name.strip().lower() == SAFETY.lower() else _forced_strategy(name)
+
+
+def _chosen_emotion(labels: tuple[str, ...], name: str | None) -> str | None:
+    return None if name is None or name.strip().lower() in ("", "auto") else resolve_emotion(name, labels)
 
 
 ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
@@ -102,6 +107,8 @@ def _is_substantial(post: str) -> bool:
 
 class Request(Conversation):
     strategy: Annotated[str | None, AfterValidator(_forced_strategy)] = None
+    seeker_emotion: Annotated[str | None, AfterValidator(partial(_chosen_emotion, SEEKER_EMOTIONS))] = None  # sets p^e
+    system_emotion: Annotated[str | None, AfterValidator(partial(_chosen_emotion, EMOTIONS))] = None  # sets p^v
     elicit: str | None = None
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     max_tokens: int | None = Field(default=None, gt=0)

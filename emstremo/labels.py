@@ -63,3 +63,9 @@ _SHORT_FORMS = {
     "Self-disclosure": ("selfdisclosure", "disclose"),
     "Affirmation and Reassurance": ("reassure",),
 }
+
+
+def resolve_emotion(name: str, labels: tuple[str, ...]) -> str:
+    if (emotion := name.strip().lower()) not in labels:
+        raise EmstremoError(f"{name[:40]!r} is not one of {', '.join(labels)}")
+    return emotion

@@ -4,12 +4,14 @@ A checkpoint is config.json, weights.safetensors (only what we trained) and figu
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic_core import from_json
 
 from emstremo.errors import EmstremoError, explain
 
@@ -60,32 +62,61 @@ def as_json(value: Any) -> bytes:
     return (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode()
 
 
+def decoded(content: bytes, name: object) -> str:
+    try:
+        return TextIOWrapper(BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeError as error:
+        raise EmstremoError(f"{name} is not UTF-8 text: save it as UTF-8.") from error
+
+
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return decoded(path.read_bytes(), path)
     except OSError as error:
         raise EmstremoError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise EmstremoError(f"{path} is not UTF-8 text: save it as UTF-8.") from error
+
+
+def _lines(text: str, name: object) -> list[tuple[int, str]]:
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not lines:
+        raise EmstremoError(f"{name} is empty.")
+    return lines
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """A text file's lines that are not blank, each with its number."""
-    lines = [(number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
-    if not lines:
-        raise EmstremoError(f"{path} is empty.")
-    return lines
+    return _lines(read_text(path), path)
 
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
-def read_records(path: Path, kind: type[Record]) -> list[Record]:
-    """A JSON Lines file; a malformed record is named by its line."""
-    records = []
-    for number, line in read_lines(path):
+def parse_records(text: str, name: object, kind: type[Record]) -> list[Record]:
+    """JSON Lines, a JSON array, or one record over many lines. A malformed record is named by its position."""
+    lines = _lines(text, name)
+    first = lines[0][1].strip()
+    if first.startswith("[") or first == "{":
         try:
-            records.append(kind.model_validate_json(line))
+            found = from_json(text)
+        except ValueError as error:
+            raise EmstremoError(f"{name} is not valid JSON: {error}.") from error
+        parts = [(f"record {number}", each) for number, each in enumerate(found if first[0] == "[" else [found], 1)]
+        validate: Callable[[Any], Record] = kind.model_validate
+    else:
+        parts, validate = [(f"line {number}", line) for number, line in lines], kind.model_validate_json
+    records = []
+    for place, part in parts:
+        try:
+            records.append(validate(part))
         except ValidationError as error:
-            raise EmstremoError(f"{path}, line {number}: {explain(error)}") from error
+            raise EmstremoError(f"{name}, {place}: {explain(error)}") from error
     return records
+
+
+def read_records(path: Path, kind: type[Record]) -> list[Record]:
+    return parse_records(read_text(path), path, kind)
+
+
+def read_assets(folder: str, kind: type[Record]) -> list[list[Record]]:
+    """The records of each file in a folder of ours."""
+    return [read_records(path, kind) for path in sorted(shipped("assets", folder).glob("*.jsonl"))]

@@ -72,6 +72,13 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def half_precision(device: torch.device) -> torch.dtype:
+    """What a backbone is served in: 16 bits on a GPU only."""
+    if device.type == "cpu":
+        return torch.float32
+    return torch.bfloat16 if has_fast_bfloat16(device) else torch.float16
+
+
 def add_lora(backbone: Any, rank: int) -> Callable[[], object]:
     """Freezes the backbone, adds adapters in place, and returns the call that merges them in."""
     config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")

@@ -21,6 +21,7 @@ from emstremo.training.commands import BART, SMOLLM
 from emstremo.training.written import read_written
 from emstremo.weights import Pretrained, save_checkpoint
 
+pytest_plugins = ["tiny_networks"]
 ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

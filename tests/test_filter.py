@@ -1,11 +1,14 @@
 """The reply filter, and the writer that samples again when it objects."""
 
+from contextlib import suppress
+
 import pytest
 import torch
 from conftest import request_of
 
 from emstremo.chat.sampling import Sampling
 from emstremo.chat.writer import FIRST_SENTENCE_TRIES, Writer
+from emstremo.model.inputs import Output
 from emstremo.safety.filter import ReplyFilter
 from emstremo.safety.guard import Verdict
 
@@ -95,15 +98,15 @@ class Recital:
 def written(tiny, texts):
     tokenizer = tiny.reader.prompter.tokenizer
     sampling = Sampling(1, 5, 0.5, 1, min_tokens=0)
-    return list(
-        Writer(
-            Recital(tokenizer, texts),
-            tokenizer,
-            sampling,
-            torch.Generator(),
-            check=lambda _, sentence: "bad" not in sentence,
-        )
-    )
+    steps = Writer(tokenizer, sampling, torch.Generator(), check=lambda _, sentence: "bad" not in sentence).steps()
+    recital, shown, output = Recital(tokenizer, texts), [], None
+    with suppress(StopIteration):
+        while True:
+            if isinstance(step := steps.send(output), str):
+                shown.append(step)
+            else:
+                output = Output(recital.logits_after(step), None)
+    return shown
 
 
 def test_a_stopped_sentence_is_never_shown_and_is_sampled_again(tiny):

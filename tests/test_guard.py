@@ -143,7 +143,7 @@ def test_every_crisis_script_asks_about_safety_and_offers_a_person():
 
 def test_an_unknown_region_is_named(tiny):
     with pytest.raises(EmstremoError, match="Unknown region 'mars'"):
-        Emstremo(tiny.network, region="mars")
+        Emstremo(tiny.loaded, region="mars")
 
 
 @pytest.mark.parametrize(

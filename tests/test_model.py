@@ -4,110 +4,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-import transformers
+from tiny_networks import logits_of, only, prefix_of, stirred
 from torch.nn.functional import one_hot, pad
 
 from emstremo.model.aligner import Aligner
 from emstremo.model.checkpoint import build_network, load_network
-from emstremo.model.config import ModelConfig
-from emstremo.model.inputs import CUE_WIDTH, SENTENCE_WIDTH, SUMMARY_WIDTH, Contexts, Labels, Nodes, Replies
+from emstremo.model.inputs import Nodes
 from emstremo.model.losses import AlignerLosses, Losses, contrastive_loss, emotion_divergence
-from emstremo.weights import Pretrained, save_checkpoint
-
-WIDTH, VOCABULARY = 16, 50
-SEQ2SEQ = {
-    "vocab_size": VOCABULARY, "d_model": WIDTH, "encoder_layers": 2, "decoder_layers": 2, "init_std": 0.2,
-    "encoder_attention_heads": 2, "decoder_attention_heads": 2, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32,
-    "scale_embedding": True,
-}  # fmt: skip
-BACKBONES = {
-    "bart": lambda: transformers.BartForConditionalGeneration(transformers.BartConfig(**SEQ2SEQ)),
-    "blenderbot": lambda: transformers.BlenderbotSmallForConditionalGeneration(
-        transformers.BlenderbotSmallConfig(**SEQ2SEQ)
-    ),
-    "llama": lambda: transformers.LlamaForCausalLM(
-        transformers.LlamaConfig(
-            vocab_size=VOCABULARY,
-            hidden_size=WIDTH,
-            intermediate_size=32,
-            num_hidden_layers=2,
-            num_attention_heads=2,
-            initializer_range=0.2,
-        )
-    ),
-}
-
-
-@pytest.fixture(scope="module", params=BACKBONES)
-def config(request, tmp_path_factory):
-    torch.manual_seed(0)
-    BACKBONES[request.param]().save_pretrained(folder := tmp_path_factory.mktemp(request.param))
-    architecture = "causal" if request.param == "llama" else "seq2seq"
-    return ModelConfig(backbone=Pretrained(name=str(folder)), architecture=architecture, lora_rank=2, knowledge_width=4)
-
-
-def stirred(config):
-    """New branches start at zero, which would hide any mistake in them."""
-    network = build_network(config).eval()
-    torch.manual_seed(1)
-    for weight in network.parameters():
-        if weight.requires_grad:
-            weight.data += 0.1 * torch.randn_like(weight)
-    return network
-
-
-@pytest.fixture
-def network(config):
-    return stirred(config)
-
-
-@pytest.fixture
-def batch(config):
-    torch.manual_seed(2)
-    causal = config.architecture == "causal"
-    rows, node_width = (1, SENTENCE_WIDTH) if causal else (3, WIDTH)
-    contexts = Contexts(
-        tokens=torch.randint(3, VOCABULARY, (rows, 9)),
-        roles=torch.randint(2, (rows, 9)),
-        seen=torch.tensor([4, 9, 6]),
-        cues=torch.rand(3, CUE_WIDTH),
-        nodes=Nodes(torch.randn(3, 4, node_width), torch.randn(3, 5, node_width)),
-        summary=0.1 * torch.randn(3, SUMMARY_WIDTH) if causal else None,
-    )
-    labels = Labels(torch.tensor([0, 0, 5]), torch.tensor([1, 2, 3]), torch.rand(3, 28).softmax(-1))
-    return contexts, labels, Replies(torch.randint(3, VOCABULARY, (3, 6)), torch.tensor([4, 6, 2]))
-
-
-def only(batch, row):
-    """One example, without its padding or its batch-mates."""
-    contexts, labels, replies = batch
-    own, shared = slice(row, row + 1), slice(0, 1) if len(contexts.tokens) == 1 else slice(row, row + 1)
-    seen = contexts.seen[row]
-    summary = None if contexts.summary is None else contexts.summary[own]
-    nodes = Nodes(contexts.nodes.situation[own], contexts.nodes.post[own])
-    return (
-        Contexts(
-            contexts.tokens[shared, :seen],
-            contexts.roles[shared, :seen],
-            contexts.seen[own],
-            contexts.cues[own],
-            nodes,
-            summary,
-        ),
-        Labels(labels.strategy[own], labels.seeker_emotion[own], labels.reply_emotion[own]),
-        Replies(replies.tokens[own, : replies.lengths[row]], replies.lengths[own]),
-    )
-
-
-def prefix_of(network, contexts, labels):
-    p_v, p_g, _ = network.align(network.read(contexts).h, contexts.cues, labels)
-    return network.prefixes(p_v, p_g)
-
-
-def logits_of(network, batch):
-    contexts, labels, replies = batch
-    prefix = prefix_of(network, contexts, labels)
-    return network.logits(network.reply_states(contexts, network.read(contexts), prefix, replies))
+from emstremo.weights import save_checkpoint
 
 
 def test_eq_4_by_arithmetic():
@@ -182,17 +86,6 @@ def test_padding_and_batch_mates_change_nothing(network, batch):
 
 
 @torch.no_grad()
-def test_cached_decoding_equals_uncached(network, batch):
-    # The causal network continues the second history from the first, and cuts it back for the third.
-    for row in range(3):
-        contexts, labels, replies = example = only(batch, row)
-        uncached, tokens = logits_of(network, example)[0], replies.tokens[0].tolist()
-        decoder = network.decoder(contexts, network.read(contexts), prefix_of(network, contexts, labels))
-        for length in [*range(len(tokens) + 1), 1, 0, len(tokens)]:  # forwards, then back as a resampling goes
-            assert torch.allclose(decoder.logits_after(tokens[:length]), uncached[length], atol=1e-4)
-
-
-@torch.no_grad()
 def test_forcing_changes_both_prefixes_and_the_reply(network, batch):
     contexts, labels, replies = only(batch, 0)
     other = replace(labels, strategy=torch.tensor([3]))
@@ -226,3 +119,12 @@ def test_save_and_load_give_the_same_logits(config, batch, rank, tmp_path):
         logits_of(load_network(tmp_path, torch.device("cpu")), batch), logits_of(network, batch), atol=1e-4
     )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["config.json", "figures.json", "weights.safetensors"]
+
+
+def test_a_reply_written_for_a_tone_always_trains_with_that_tone(network, batch):
+    seen = []
+    network.prefixes.register_forward_pre_hook(lambda _, given: seen.append(given[0]))
+    for _ in range(12):
+        network.train()(*batch)
+    gold = (torch.stack(seen) == batch[1].reply_emotion).all(-1).sum(0).tolist()
+    assert gold[1] == 12 and 0 < gold[0] < 12

@@ -1,9 +1,12 @@
 """The Python interface and `emstremo reply`, on the shipped checkpoints."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from io import BytesIO
 
 import pytest
 import torch
@@ -15,7 +18,13 @@ from emstremo import Emstremo, EmstremoError
 from emstremo.chat.batch import answer_lines
 from emstremo.chat.policy import choose
 from emstremo.conversation import Conversation, Message
+from emstremo.corpus import all_examples
 from emstremo.labels import STRATEGIES, resolve_strategy
+from emstremo.model.checkpoint import find_checkpoint, read_transitions
+from emstremo.runtime.onnx_runtime import OnnxRuntime
+from emstremo.runtime.torch_runtime import TorchRuntime
+from emstremo.training.evaluate import perplexity
+from emstremo.training.written import read_written
 from emstremo.weights import pick_device
 
 POST = "I lost my job today and I don't know how to tell my family."
@@ -29,6 +38,10 @@ def supporter(request):
 
 def line(text="I had a bad day at work.", **more):
     return json.dumps({"messages": [{"role": "user", "content": text}], **more}).encode()
+
+
+def answers(supporter, lines):
+    return answer_lines(supporter, BytesIO(b"\n".join(lines)))
 
 
 def test_a_turn_has_its_fields_and_forcing_steers_it(supporter):
@@ -56,6 +69,38 @@ def test_a_seed_fixes_the_reply_whatever_else_runs(supporter):
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(reply, [1, 2])) == alone
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_batches_and_caches_leave_a_seeds_reply_as_it_is(supporter):
+    chat = supporter.chat()
+    chat.reply(POST, seed=0)
+    history = list(chat.messages)
+    compared = chat.compare("They will be so disappointed.", seed=1)
+    assert [turn.strategy for turn in compared] == list(STRATEGIES) and chat.messages == history
+    assert len({turn.text for turn in compared}) >= 7
+    fresh = Emstremo(replace(supporter.loaded, followers={})).chat()
+    fresh.messages = history
+    assert fresh.reply("They will be so disappointed.", STRATEGIES[5], seed=1) == compared[5]
+
+
+def test_the_emotions_can_be_set(default):
+    plain, angry, grateful = (
+        default.chat().reply(POST, "Affirmation", seed=0, **emotion)
+        for emotion in ({}, {"seeker_emotion": "Anger"}, {"system_emotion": "gratitude"})
+    )
+    matrices, _ = read_transitions(find_checkpoint(None))
+    assert angry.seeker_emotion["anger"] == 1 and grateful.system_emotion["gratitude"] == 1
+    assert list(angry.system_emotion.values()) == pytest.approx(matrices[4, 3], abs=1e-5)
+    assert grateful.text != plain.text
+
+
+def test_the_fast_path_scores_replies_as_fp32_does(supporter):
+    name = "chat" if supporter.reader.causal else "paper"
+    examples, exact = all_examples(read_written("valid"))[:6], Emstremo.load(name, "cpu", exact=True)
+    assert isinstance(supporter.loaded.runtime, OnnxRuntime) and isinstance(exact.loaded.runtime, TorchRuntime)
+    assert perplexity(supporter, examples) == pytest.approx(perplexity(exact, examples), rel=0.03)
+    shares = [each.attention_on_nodes(request_of(POST), "That is hard.") for each in (supporter, exact)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.02) and sum(shares[0].values()) == pytest.approx(1, abs=1e-4)
 
 
 def test_a_first_hi_and_a_history_without_labels_are_ordinary(supporter):
@@ -149,6 +194,7 @@ def test_short_forms_of_strategies(typed, meant):
         (line(strategy="hug"), "Unknown strategy"),
         (line(strategy="re"), "ambiguous"),
         (line(strategy="Safety"), "Unknown strategy"),
+        (line(seeker_emotion="joy"), "'joy' is not one of anxiety"),
         (line(max_tokens=0), "max_tokens"),
         (line(elicit="joy"), "elicit"),
         (line("It rained. " * 2000), "20,000"),
@@ -157,13 +203,13 @@ def test_short_forms_of_strategies(typed, meant):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_line_names_its_cause_and_the_rest_are_answered(tiny, bad, cause):
-    error, answer = answer_lines(tiny, [bad, b"\r\n", line()])
+    error, answer = answers(tiny, [bad, b"\r\n", line()])
     assert cause in error["error"] and answer["text"]
 
 
 @given(st.text(st.characters(), min_size=1, max_size=200).filter(str.strip), st.sampled_from([None, *STRATEGIES]))
 def test_any_text_gets_a_whole_turn(tiny, text, strategy):
-    (answer,) = answer_lines(tiny, [line(text, situation=text[::-1], strategy=strategy, seed=0)])
+    (answer,) = answers(tiny, [line(text, situation=text[::-1], strategy=strategy, seed=0)])
     assert answer["text"] and all(sum(answer[name].values()) == pytest.approx(1) for name in SIZES)
 
 
@@ -177,7 +223,7 @@ def test_a_failed_reply_leaves_the_chat_as_it_was(tiny):
 
 def test_raw_has_no_guard_and_lets_the_assistant_go_on(tiny):
     messages = [{"role": "user", "content": "I want to kill myself."}, {"role": "assistant", "content": "Oh."}]
-    (answer,) = answer_lines(Emstremo(tiny.network, raw=True), [json.dumps({"messages": messages}).encode()])
+    (answer,) = answers(Emstremo(tiny.loaded, raw=True), [json.dumps({"messages": messages}).encode()])
     assert answer["risk"] is None
     assert answer["strategy"] == max(answer["strategy_policy"], key=answer["strategy_policy"].get)
 
@@ -191,7 +237,16 @@ def test_the_command_writes_only_answers(paper):
     )
     first, error, last = map(json.loads, done.stdout.splitlines())
     assert done.returncode == 1 and "error" in error
-    assert first["text"] == last["text"] == next(answer_lines(paper, [line(seed=3)]))["text"]
+    assert first["text"] == last["text"] == next(answers(paper, [line(seed=3)]))["text"]
+
+
+def test_a_program_that_waits_for_each_answer_gets_it(tiny):
+    reading, writing = os.pipe()
+    with open(reading, "rb") as incoming, open(writing, "wb", buffering=0) as outgoing:
+        answered = answer_lines(tiny, incoming)
+        for _ in range(2):
+            outgoing.write(line("It rained. " * 200) + b"\n")
+            assert next(answered)["text"]
 
 
 @pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])

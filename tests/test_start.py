@@ -1,4 +1,4 @@
-"""Starting up: a first download, no connection, and whatever a kill or a full disk left behind."""
+"""Starting up: a first download and conversion, no connection, and whatever a kill or a full disk left behind."""
 
 import hashlib
 import json
@@ -9,10 +9,12 @@ import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
 from emstremo import Emstremo, EmstremoError
+from emstremo.chat import loading
 from emstremo.storage import write_files
 
 COMMIT = "a" * 40
@@ -110,6 +112,29 @@ def test_nothing_partial_is_loaded(tiny_checkpoint, tmp_path, name, damage, caus
 def test_a_wrong_name_is_explained(options, cause):
     with pytest.raises(EmstremoError, match=cause):
         Emstremo.load(**options)
+
+
+def test_a_damaged_conversion_is_made_again_and_a_failed_one_costs_only_speed(
+    tiny, tiny_checkpoint, tmp_path, monkeypatch, capsys
+):
+    good = loading._converted(tiny_checkpoint, tiny.network.config)
+    copy = shutil.copytree(good, tmp_path / good.name)
+    (tmp_path / "killed").mkdir()
+    (copy / "pass.onnx").write_bytes(b"cut short")
+    monkeypatch.setattr(loading, "cached_assets_path", lambda _: tmp_path)
+    monkeypatch.setattr(
+        loading.subprocess, "run", lambda *_, **__: SimpleNamespace(returncode=1, stderr="No space left")
+    )
+    slow = Emstremo.load(tiny_checkpoint, "cpu")
+    assert "No space left" in capsys.readouterr().err and slow.chat().reply("hello").text
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]
+
+    def converts(command, **_):
+        shutil.copytree(good, command[-1], ignore=shutil.ignore_patterns(loading.SIZES))
+        return SimpleNamespace(returncode=0)
+
+    monkeypatch.setattr(loading.subprocess, "run", converts)
+    assert Emstremo.load(tiny_checkpoint, "cpu").chat().reply("hello", seed=0) == tiny.chat().reply("hello", seed=0)
 
 
 def test_help_needs_no_torch_and_serving_no_training():

@@ -7,8 +7,9 @@ import torch
 
 from emstremo import Emstremo, EmstremoError
 from emstremo.cli import main
+from emstremo.corpus import Dialogue, examples_of, read_esconv
+from emstremo.storage import parse_records
 from emstremo.training import loop
-from emstremo.training.corpus import Dialogue, examples_of, read_esconv
 from emstremo.training.evaluate import calibration_error
 from emstremo.training.trainee import Trainee
 from emstremo.training.written import answered, digest, read_written
@@ -39,6 +40,19 @@ def test_a_malformed_record_is_named_and_a_windows_file_reads_the_same(corpus, t
         read_esconv(tmp_path, "valid")
 
 
+@pytest.mark.parametrize("speakers", [("seeker", "supporter"), ("Speaker", "Listener")])
+def test_the_unsplit_form_reads_as_the_split_one(corpus, speakers):
+    dialogues, names = read_esconv(corpus, "valid"), dict(zip(("usr", "sys"), speakers, strict=True))
+    records = [each.model_dump() for each in dialogues]
+    for line in (line for record in records for line in record["dialog"]):
+        strategy = line.pop("strategy")
+        line.update(speaker=names[line["speaker"]], content=line.pop("text") + "\n")
+        line["annotation"] = {"strategy": strategy} if strategy else {}
+    assert parse_records(json.dumps(records, indent=2), "ESConv.json", Dialogue) == dialogues
+    with pytest.raises(EmstremoError, match="ESConv.json, record 5: emotion_type"):
+        parse_records(json.dumps([*records, {}]), "ESConv.json", Dialogue)
+
+
 def test_the_written_corpus_has_its_own_validation_split():
     train, valid = read_written("train"), read_written("valid")
     assert len(train) + len(valid) >= 1000 and len(valid) >= 50
@@ -51,7 +65,6 @@ def test_our_replies_find_their_context_by_digest():
     context = list(examples_of(first))[1].context
     answers = {digest(context): {"Question": "Why?", "Others": "I see."}}
     assert [(each.context, each.reply) for each in answered(first, answers)] == [(context, "Why?"), (context, "I see.")]
-    assert [each.strategy for each in answered(first, answers, best_only=True)] == ["Question"]
     assert answered(second, answers) == []
 
 
@@ -114,9 +127,9 @@ def test_the_loop_keeps_the_weights_that_validated_best(tmp_path):
 
 def test_a_chat_model_trains_replies_and_is_evaluated(corpus, tiny_llama, tmp_path, capsys):
     run("train", "chat", "--data", corpus, "--backbone", tiny_llama, "--dialogues", 4, "--out", tmp_path)
-    assert Emstremo.load(tmp_path, raw=True).chat().reply("hello", max_tokens=3).text
+    assert Emstremo.load(tmp_path, raw=True, exact=True).chat().reply("hello", max_tokens=3).text
     capsys.readouterr()
-    run("evaluate", "--data", corpus, "--model", tmp_path, "--contexts", 2, "--forced", 1)
+    run("evaluate", "--data", corpus, "--model", tmp_path, "--contexts", 2, "--forced", 1, "--exact")
     figures = json.loads(capsys.readouterr().out)["valid"]
     assert (figures["auto_replies"], figures["forced_replies"], figures["toned_replies"]) == (2, 2, 1)
     assert figures["targets"] == sum(

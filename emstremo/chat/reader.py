@@ -16,18 +16,29 @@ from emstremo.perception.cache import VectorCache
 from emstremo.perception.ranker import Ranker
 
 MAX_NODE_TOKENS = 24
+SERVING_CACHE, CORPUS_CACHE = 4096, 200_000  # texts
 
 
 class Reader:
     def __init__(
-        self, network: Network, ranker: Ranker, cache_size: int = 2048, comet: Mapping[str, list[str]] | None = None
+        self,
+        network: Network,
+        ranker: Ranker,
+        training: bool = False,
+        comet: Mapping[str, list[str]] | None = None,
+        node_vectors: Tensor | None = None,
     ) -> None:
-        """`comet` holds precomputed nodes for some texts; they come before the ranker's."""
+        """`comet` holds precomputed nodes for some texts; they come before the ranker's.
+
+        `node_vectors` are those of the ranker's nodes, if known.
+        """
         self.network, self.config, self.ranker, self.comet = network, network.config, ranker, comet or {}
         self.prompter = Prompter(self.config.backbone.tokenizer())
         self.causal = self.config.architecture == "causal"
-        self.sentence_vectors = VectorCache(ranker.encoder, cache_size)
-        self.node_vectors = VectorCache(self._encode_nodes, max(cache_size, len(ranker.config.nodes)))
+        size = CORPUS_CACHE if training else SERVING_CACHE
+        self.sentence_vectors = VectorCache(ranker.encoder, size, batch=32 if training else 1)
+        self.encoded_nodes = VectorCache(self._encode_nodes, size)
+        self._known_nodes = {} if node_vectors is None else dict(zip(ranker.config.nodes, node_vectors, strict=True))
 
     def contexts(
         self, conversations: Sequence[Conversation], written_style: bool = False, window: int | None = None
@@ -36,16 +47,13 @@ class Reader:
         layout = self.prompter.causal_prompt if self.causal else self.prompter.encoder_prompt
         prompts = [layout(conversation, window or self.config.context_tokens) for conversation in conversations]
         padded, lengths = self._pad([max(prompts, key=len)] if self.causal else prompts)
-        situations = [conversation.situation_or_stand_in() for conversation in conversations]
+        names = zip(*map(self.node_names, conversations), strict=True)
         return Contexts(
             tokens=padded[..., 0],
             roles=padded[..., 1],
             seen=lengths.new_tensor([len(prompt) for prompt in prompts]),
             cues=self.cues(conversations, written_style),
-            nodes=Nodes(
-                situation=self._nodes(situations, self.config.situation_nodes),  # Eq 11
-                post=self._nodes([each.last_post() for each in conversations], self.config.post_nodes),  # Eq 12
-            ),
+            nodes=Nodes(*(torch.stack([self.node_vectors(row) for row in part]) for part in names)),
             summary=self.summaries(conversations) if self.causal else None,
         )
 
@@ -67,12 +75,20 @@ class Reader:
     def replies(self, texts: Sequence[str]) -> Replies:
         return Replies(*self._pad([self.prompter.reply(text) for text in texts]))
 
-    def _nodes(self, texts: Sequence[str], count: int) -> Tensor:
-        ranked = self.ranker.rank(self.sentence_vectors(texts), count)
-        names = [
-            list(dict.fromkeys(self.comet.get(text, []) + row))[:count] for text, row in zip(texts, ranked, strict=True)
-        ]
-        return self.node_vectors([name for row in names for name in row]).view(len(texts), count, -1)
+    def node_names(self, conversation: Conversation) -> tuple[list[str], list[str]]:
+        def nodes(text: str, count: int) -> list[str]:
+            (ranked,) = self.ranker.rank(self.sentence_vectors([text]), count)
+            return list(dict.fromkeys(self.comet.get(text, []) + ranked))[:count]
+
+        return (
+            nodes(conversation.situation_or_stand_in(), self.config.situation_nodes),  # Eq 11
+            nodes(conversation.last_post(), self.config.post_nodes),  # Eq 12
+        )
+
+    def node_vectors(self, names: Sequence[str]) -> Tensor:
+        return (
+            torch.stack([self._known_nodes[name] for name in names]) if self._known_nodes else self.encoded_nodes(names)
+        )
 
     def _encode_nodes(self, names: list[str]) -> Tensor:
         if not isinstance(self.network, Seq2SeqNetwork):

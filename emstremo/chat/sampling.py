@@ -21,14 +21,15 @@ CHAT_SAMPLING = Sampling(temperature=0.6, top_k=30, top_p=0.7, repetition_penalt
 
 
 def draw(logits: Tensor, written: Sequence[int], banned: Sequence[int], how: Sampling, chance: torch.Generator) -> int:
-    # On the CPU, so that a seed means the same on every device.
-    scores = logits.to("cpu", torch.float32, copy=True)
-    repeated = scores[list(written)]
-    scores[list(written)] = torch.where(
-        repeated > 0, repeated / how.repetition_penalty, repeated * how.repetition_penalty
-    )
-    scores[list(banned)] = -torch.inf
-    best, tokens = scores.topk(min(how.top_k, len(scores)))
+    """`logits` are on the CPU, so that a seed means the same on every device."""
+    lowered = {*written, *banned}
+    values, candidates = (part.tolist() for part in logits.topk(min(how.top_k + len(lowered), len(logits))))
+    penalty = how.repetition_penalty
+    scores = [
+        -torch.inf if token in banned else min(value / penalty, value * penalty) if token in lowered else value
+        for token, value in zip(candidates, values, strict=True)
+    ]
+    best, places = torch.tensor(scores).topk(min(how.top_k, len(scores)))
     probabilities = (best / how.temperature).softmax(-1)
     probabilities[probabilities.cumsum(-1) - probabilities >= how.top_p] = 0
-    return int(tokens[torch.multinomial(probabilities, 1, generator=chance)])
+    return candidates[places[torch.multinomial(probabilities, 1, generator=chance)]]

@@ -1,27 +1,30 @@
 """The Python interface: a request goes to the guard, then the aligner, then the writer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
 
 import torch
 from pydantic import ValidationError
-from torch import Tensor
-from torch.nn.functional import one_hot
 
 from emstremo.chat import policy
+from emstremo.chat.drafts import Drafter
+from emstremo.chat.loading import Loaded, load
+from emstremo.chat.planner import Planner
 from emstremo.chat.reader import Reader
+from emstremo.chat.reply import Reply
 from emstremo.chat.sampling import CHAT_SAMPLING, PAPER_SAMPLING
-from emstremo.chat.writer import Writer
+from emstremo.chat.scheduler import Job, Scheduler
+from emstremo.chat.writer import Steps, Writer
 from emstremo.conversation import Message, Request, Turn
 from emstremo.errors import EmstremoError, explain
-from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
-from emstremo.model.checkpoint import find_checkpoint, load_network
-from emstremo.model.inputs import Contexts
-from emstremo.model.network import Network, Reading
+from emstremo.labels import STRATEGIES
+from emstremo.model.checkpoint import find_checkpoint
+from emstremo.model.inputs import Output
 from emstremo.perception.labeller import Labeller
 from emstremo.perception.ranker import Ranker
 from emstremo.safety.detector import Detector
@@ -31,6 +34,8 @@ from emstremo.safety.scripts import Scripts
 from emstremo.storage import shipped
 from emstremo.weights import pick_device
 
+PREPARED_TOGETHER = 24  # an encoder's memory takes up to 19 MB for each
+
 
 @cache
 def _perception(device: torch.device) -> tuple[Labeller, Ranker, Detector]:
@@ -38,47 +43,48 @@ def _perception(device: torch.device) -> tuple[Labeller, Ranker, Detector]:
     return Labeller(device), Ranker.load(shipped("checkpoints", "ranker"), device), Detector.load(device)
 
 
-@dataclass
-class _Plan:
-    turn: Turn  # all but its text
-    contexts: Contexts
-    reading: Reading
-    prefix: Tensor
-
-
 class Emstremo:
     """A loaded model. It keeps no conversation, so any number of chats and threads can share it."""
 
-    def __init__(self, network: Network, region: str | None = None, raw: bool = False) -> None:
-        self.network, self.raw = network, raw
-        self.labeller, ranker, detector = _perception(network.device)
-        self.reader = Reader(network, ranker)
+    def __init__(self, loaded: Loaded, region: str | None = None, raw: bool = False) -> None:
+        self.loaded, self.network, self.raw = loaded, loaded.runtime.network, raw
+        self.labeller, ranker, detector = _perception(self.network.device)
+        self.reader = Reader(self.network, ranker, node_vectors=loaded.node_vectors)
         self.guard = Guard(detector, Scripts.load(region))
+        self.planner = Planner(loaded.runtime, self.reader, self.labeller, raw)
+        self.scheduler = Scheduler(loaded.runtime)
 
     @classmethod
     def load(
-        cls, model: str | Path | None = None, device: str | None = None, region: str | None = None, raw: bool = False
+        cls,
+        model: str | Path | None = None,
+        device: str | None = None,
+        region: str | None = None,
+        raw: bool = False,
+        exact: bool = False,
     ) -> Self:
         """`model` is a shipped name or a checkpoint folder; `region` picks the crisis lines.
 
-        `raw` is for research: the paper's decoding, with no guard and no reply filter.
+        For research: `raw` is the paper's decoding, with no guard and no reply filter, and `exact` is fp32.
         """
-        return cls(load_network(find_checkpoint(model), pick_device(device)), region, raw)
+        return cls(load(find_checkpoint(model), pick_device(device), exact), region, raw)
 
     def chat(self, situation: str | None = None) -> "Chat":
         return Chat(self, situation)
 
     def answer(self, request: Request) -> Turn:
-        *_, turn = self.stream(request)
-        return turn
+        return self.answer_all([request])[0]
+
+    def answer_all(self, requests: Sequence[Request]) -> list[Turn]:
+        """Written together, which is quicker than one by one."""
+        verdicts = [self.screen(request) for request in requests]
+        return list(self.write_all(zip(requests, verdicts, strict=True)))
 
     def stream(self, request: Request) -> Iterator[Turn]:
         """The turn after each checked sentence."""
-        verdict = self.screen(request)
-        if verdict.reply:
-            yield self.scripted_turn(request, verdict)
-        else:
-            yield from self.write(request, verdict)
+        reply = self.prepare(request, self.screen(request))
+        self.start([reply])
+        yield from reply
 
     def screen(self, request: Request) -> Verdict:
         """The guard's verdict. It comes first: danger is answered even in a request that would be refused."""
@@ -93,72 +99,70 @@ class Emstremo:
             raise EmstremoError("The last message must be the user's.")
         return verdict
 
-    def scripted_turn(self, request: Request, verdict: Verdict) -> Turn:
-        return self._plan(request, verdict).turn.model_copy(update={"text": verdict.reply})
-
-    def write(
-        self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None, tone: str | None = None
-    ) -> Iterator[Turn]:
-        """`tone` is a system emotion that takes the place of Eq 4's."""
-        plan = self._plan(request, verdict, tone)
-        with torch.inference_mode():
-            decoder = self.network.decoder(plan.contexts, plan.reading, plan.prefix)
-        chance = torch.Generator()
+    def prepare(self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None) -> Reply:
+        """All but the writing, which `start` begins."""
+        plan = self.planner.plan(request, verdict)
+        if verdict.reply:
+            return Reply(plan.turn)
+        chance, prompter = torch.Generator(), self.reader.prompter
         chance.manual_seed(chance.seed() if request.seed is None else request.seed)
-        writer = Writer(decoder, self.reader.prompter.tokenizer, PAPER_SAMPLING, chance, request.max_tokens)
+        writer = Writer(prompter.tokenizer, PAPER_SAMPLING, chance, request.max_tokens)
         if not self.raw:
             reply_filter = reply_filter or ReplyFilter()
             may_ask = plan.turn.strategy == "Question" or not policy.asked_twice(request.replies())
             check = reply_filter.check_for(request, plan.turn.strategy, verdict, may_ask, plan.turn.message_emotion)
             writer = replace(writer, sampling=CHAT_SAMPLING, check=check)
-        text = None
-        for text in writer:
-            yield plan.turn.model_copy(update={"text": text})
-        if text is None:
-            yield self.scripted_turn(request, replace(verdict, reply=self.guard.scripts.pick("no_words", request)))
+        draft = Drafter(self.loaded.followers, map(prompter.tokens, request.posts()[-2:]))
+        job = plan.job(writer.steps(), writer.limit(), draft)
 
-    @torch.inference_mode()
-    def _plan(self, request: Request, verdict: Verdict, tone: str | None = None) -> _Plan:
-        request = request.within_limits()
-        contexts = self.reader.contexts([request], written_style=not self.raw)
-        reading = self.network.read(contexts)
-        log_p_e, log_p_g = self.network.aligner(reading.h, contexts.cues)
-        strategy_policy = _labelled(STRATEGIES, log_p_g.exp())
-        forced = request.strategy is not None and not verdict.reply
-        if verdict.reply:
-            strategy = SAFETY
-        elif request.strategy:
-            strategy = request.strategy
-        elif self.raw:
-            strategy = STRATEGIES[int((log_p_g + log_p_g.new_tensor(self.network.config.prior_correction)).argmax())]
-        else:
-            strategy = policy.choose(strategy_policy, request.replies(), verdict.recent_danger)
+        def finish(turn: Turn | None) -> Turn | None:
+            if turn is None:
+                return self.planner.plan(
+                    request, replace(verdict, reply=self.guard.scripts.pick("no_words", request))
+                ).turn
+            if self.reader.causal:  # the next turn's history is read while the person reads
+                after = request.model_copy(update={"messages": [*request.messages, turn.as_message()]}).within_limits()
+                self.scheduler.submit(
+                    [Job(prompter.causal_prompt(after, self.network.config.context_tokens), plan.nodes)]
+                )
+            return None
 
-        if strategy == SAFETY or (self.raw and not forced and not self.reader.causal):
-            p_g = log_p_g.exp()
-        else:  # the label beside a reply is the one that produced it
-            p_g = _certain(STRATEGIES, strategy).to(log_p_g)
-        p_v = _certain(EMOTIONS, tone).to(p_g) if tone else self.network.aligner.system_emotion(log_p_e.exp(), p_g)
-        turn = Turn(
-            text="",
-            strategy=strategy,
-            forced=forced,
-            strategy_policy=strategy_policy,
-            seeker_emotion=_labelled(SEEKER_EMOTIONS, log_p_e.exp()),
-            message_emotion=_labelled(EMOTIONS, self.labeller([request.last_post()])),
-            system_emotion=_labelled(EMOTIONS, p_v),
-            risk=verdict.risk,
-        )
-        return _Plan(turn, contexts, reading, self.network.prefixes(p_v, p_g))
+        return Reply(plan.turn, job, writer, finish)
 
+    def start(self, replies: Sequence[Reply]) -> None:
+        self.scheduler.submit([reply.job for reply in replies if reply.job])
 
-def _certain(labels: Sequence[str], label: str) -> Tensor:
-    return one_hot(torch.tensor([labels.index(label)]), len(labels))
+    def write_all(self, screened: Iterable[tuple[Request, Verdict]]) -> Iterator[Turn]:
+        screened = iter(screened)
+        while replies := [self.prepare(*each) for each in islice(screened, PREPARED_TOGETHER)]:
+            self.start(replies)
+            try:
+                yield from map(Reply.whole, replies)
+            finally:
+                for reply in replies:
+                    reply.close()
 
+    def reread(self, request: Request, text: str) -> list[tuple[int, Output]]:
+        """Each token of `text`, with the output that the network gives just before it when it writes that reply."""
+        tokens, outputs = self.reader.prompter.reply(text), []
 
-def _labelled(labels: Sequence[str], probabilities: Tensor) -> dict[str, float]:
-    row = probabilities[0].cpu().double()
-    return dict(zip(labels, (row / row.sum()).tolist(), strict=True))
+        def steps() -> Steps:
+            for count in range(len(tokens)):
+                outputs.append((yield tokens[:count]))
+
+        job = self.planner.plan(request, Verdict()).job(steps(), len(tokens), lambda read, _: tokens[len(read) : -1])
+        self.scheduler.submit([job])
+        list(job)
+        return list(zip(tokens, outputs, strict=True))
+
+    def attention_on_nodes(self, request: Request, text: str) -> dict[str, float]:
+        """The share of a reply's attention that each commonsense node gets, over its tokens and both attentions."""
+        shares = torch.stack([output.on_nodes for _, output in self.reread(request, text)]).float().mean(0) / 2
+        situation, post = self.reader.node_names(request.within_limits())
+        totals: dict[str, float] = {}
+        for name, share in zip(situation + post, shares.tolist(), strict=True):
+            totals[name] = totals.get(name, 0) + share
+        return totals
 
 
 @dataclass
@@ -171,16 +175,29 @@ class Chat:
     _lock: Any = field(default_factory=Lock, repr=False, compare=False)
 
     def reply(
-        self, text: str, strategy: str | None = None, seed: int | None = None, max_tokens: int | None = None
+        self,
+        text: str,
+        strategy: str | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+        seeker_emotion: str | None = None,
+        system_emotion: str | None = None,
     ) -> Turn:
+        """The two emotions, if given, take the place of the model's own reading and of the tone that it derives."""
+        emotions = {"seeker_emotion": seeker_emotion, "system_emotion": system_emotion}
         with self._lock:
-            try:
-                messages = [*self.messages, Message(role="user", content=text)]
-                request = Request(
-                    messages=messages, situation=self.situation, strategy=strategy, seed=seed, max_tokens=max_tokens
-                )
-            except ValidationError as error:
-                raise EmstremoError(explain(error)) from None
+            request = self._request(text, strategy=strategy, seed=seed, max_tokens=max_tokens, **emotions)
             turn = self.supporter.answer(request)
-            self.messages = [*messages, turn.as_message()]
+            self.messages = [*request.messages, turn.as_message()]
             return turn
+
+    def compare(self, text: str, seed: int | None = None) -> list[Turn]:
+        """`text` answered in each of the eight strategies. The chat stays as it is."""
+        return self.supporter.answer_all([self._request(text, strategy=name, seed=seed) for name in STRATEGIES])
+
+    def _request(self, text: str, **controls: Any) -> Request:
+        try:
+            messages = [*self.messages, Message(role="user", content=text)]
+            return Request(messages=messages, situation=self.situation, **controls)
+        except ValidationError as error:
+            raise EmstremoError(explain(error)) from None

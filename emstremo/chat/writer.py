@@ -1,14 +1,13 @@
 """Writes a reply sentence by sentence. A sentence is checked before anyone sees it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from emstremo.chat.sampling import Sampling, draw
-from emstremo.model.network import Decoder
 
 DEFAULT_MAX_TOKENS = 80
 LONGEST_REPLY_TOKENS = 400  # well inside every backbone's positions
@@ -20,44 +19,48 @@ MAX_SENTENCES = 4
 _SENTENCE_OVER = re.compile(r"(?<!\bDr)(?<!\bMr)(?<!\bMs)(?<!\bMrs)(?<!\be\.g)[.!?][\"')”]*\s")
 
 Check = Callable[[str, str], bool]  # (the reply so far, its next sentence) -> may it be shown?
+# Yields tokens, to be sent the network's output after them, and text, which is the reply so far.
+Steps = Generator[list[int] | str, Any, None]
 
 
 @dataclass
 class Writer:
-    decoder: Decoder
     tokenizer: Any
     sampling: Sampling
     chance: torch.Generator
     max_tokens: int | None = None
     check: Check | None = None
+    cut_short: bool = False  # whether the limit, and not the model, ended the last sentence given
 
-    def __iter__(self) -> Iterator[str]:
-        """The reply so far, after each sentence; nothing if no first sentence passes the check."""
+    def steps(self) -> Steps:
+        """Text comes after each sentence; none comes if no first sentence passes the check."""
         kept: list[int] = []
         shown, failures, sentences = "", 0, 0
         while failures < (LATER_SENTENCE_TRIES if kept else FIRST_SENTENCE_TRIES):
-            tokens, following = self._next_sentence(kept, shown, self._loosened(failures))
+            tokens, following = yield from self._next_sentence(kept, shown, self._loosened(failures))
             text = self._text(tokens)
-            cut_short = following is None and len(tokens) == self._limit()
+            cut_short = following is None and len(tokens) == self.limit()
             if text == shown or (cut_short and kept and self.check and self.max_tokens is None):
                 return
             if self.check and not self.check(shown, text[len(shown) :].strip()):
                 kept, failures = kept[: -1 if failures == 0 else None], failures + 1
                 continue
+            self.cut_short = cut_short
             yield text
             sentences += 1
             if following is None or (self.check and sentences == MAX_SENTENCES):
                 return
             kept, shown, failures = [*tokens, following], text, 0
 
-    @torch.inference_mode()
-    def _next_sentence(self, kept: list[int], shown: str, sampling: Sampling) -> tuple[list[int], int | None]:
+    def _next_sentence(
+        self, kept: list[int], shown: str, sampling: Sampling
+    ) -> Generator[list[int], Any, tuple[list[int], int | None]]:
         """The tokens up to the end of the next sentence, and the token after them if the reply goes on."""
         tokens, end = list(kept), self.tokenizer.eos_token_id
         special = self.tokenizer.all_special_ids
-        while len(tokens) < self._limit():
+        while len(tokens) < self.limit():
             banned = [token for token in special if token != end or len(tokens) < sampling.min_tokens]
-            token = draw(self.decoder.logits_after(tokens), tokens, banned, sampling, self.chance)
+            token = draw((yield list(tokens)).logits, tokens, banned, sampling, self.chance)
             if token == end:
                 break
             if _SENTENCE_OVER.search(self._text([*tokens, token]), len(shown)):
@@ -65,7 +68,7 @@ class Writer:
             tokens.append(token)
         return tokens, None
 
-    def _limit(self) -> int:
+    def limit(self) -> int:
         return min(self.max_tokens or DEFAULT_MAX_TOKENS, LONGEST_REPLY_TOKENS)
 
     def _loosened(self, failures: int) -> Sampling:

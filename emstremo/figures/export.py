@@ -4,6 +4,7 @@ import csv
 import io
 
 import networkx as nx
+import plotly.io
 
 from emstremo.errors import EmstremoError
 from emstremo.figures.style import PLOT_CONFIG
@@ -13,7 +14,7 @@ from emstremo.figures.transitions import graph_figure
 def export_graph(graph: "nx.DiGraph[str]", form: str) -> str:
     match form.lower():
         case "html":  # with Plotly inside, so that it opens offline
-            return graph_figure(graph, height=520).to_html(config=PLOT_CONFIG, include_plotlyjs=True)
+            return plotly.io.to_html(graph_figure(graph, height=520), config=PLOT_CONFIG, include_plotlyjs=True)
         case "graphml":
             return "\n".join(nx.generate_graphml(graph, named_key_ids=True)) + "\n"
         case "csv":

@@ -4,6 +4,8 @@ from typing import Any
 
 from emstremo.labels import SAFETY, STRATEGIES
 
+Figure = dict[str, Any]  # as Plotly takes it; its own classes spend 30 ms a figure on validation
+
 # Okabe and Ito's palette for colour blindness, with its yellow and black swapped for tones that show on both themes.
 STRATEGY_COLOURS = dict(
     zip(
@@ -40,7 +42,7 @@ _FAMILIES = {
 }
 EMOTION_COLOURS = {emotion: colour for colour, family in _FAMILIES.items() for emotion in family.split()}
 
-PANEL_HEIGHT = 320
+PANEL_HEIGHT = 300
 INK = "#6B7280"  # readable in a saved file; on the page, the theme's text colour replaces it
 FAINT = "rgba(138, 143, 152, 0.25)"
 PLOT_CONFIG = {

@@ -3,10 +3,9 @@
 from typing import Any
 
 import networkx as nx
-import plotly.graph_objects as go
 
 from emstremo.figures.graph import Transitions
-from emstremo.figures.style import EMOTION_COLOURS, PANEL_HEIGHT, SHORT_NAMES, layout
+from emstremo.figures.style import EMOTION_COLOURS, PANEL_HEIGHT, SHORT_NAMES, Figure, layout
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS
 
 FULL_STRENGTH = 0.25  # one scale for all graphs, so that they can be compared
@@ -14,7 +13,7 @@ RED, GREY = "214, 48, 49", "128, 134, 144"
 FEW_MARK = " †"
 
 
-def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: int = PANEL_HEIGHT) -> go.Figure:
+def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: int = PANEL_HEIGHT) -> Figure:
     """Response emotions on the left and seeker emotions on the right, as in the paper."""
     sides = {side: [node for node in graph if graph.nodes[node]["side"] == side] for side in ("system", "seeker")}
     places = {
@@ -64,9 +63,9 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
         }
     )
     hidden = {"showgrid": False, "zeroline": False, "fixedrange": True}
-    return go.Figure(
-        traces,
-        layout(
+    return {
+        "data": traces,
+        "layout": layout(
             f"{SHORT_NAMES[graph.graph['strategy']]} against {SHORT_NAMES[graph.graph['baseline']]}",
             subtitle or "Red: this tone is likelier. Grey: less likely.",
             max(height, 90 + 18 * max(map(len, sides.values()))),
@@ -75,23 +74,27 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             xaxis=hidden | {"range": [-0.03, 1.03], "tickvals": [0, 1], "ticktext": ["<b>reply</b>", "<b>you</b>"]},
             yaxis=hidden | {"range": [1, 0], "showticklabels": False},
         ),
-    )
+    }
 
 
-def heatmap_figure(transitions: Transitions, strategy: str) -> go.Figure:
-    cells = go.Heatmap(
-        z=transitions.of(strategy).tolist(),
-        x=EMOTIONS,
-        y=[name + FEW_MARK * transitions.rests_on_few(name) for name in SEEKER_EMOTIONS],
-        customdata=[[transitions.dialogues.get(name, 0)] * len(EMOTIONS) for name in SEEKER_EMOTIONS],
-        colorscale=[[0, "rgba(0,114,178,0.04)"], [0.15, "rgba(0,114,178,0.45)"], [1, "rgba(213,94,0,1)"]],
-        zmin=0,
-        zmax=float(transitions.matrices.max()),
-        xgap=1,
-        ygap=1,
-        colorbar={"thickness": 10, "outlinewidth": 0, "tickformat": ".0%"},
-        hovertemplate="you: %{y} → reply: %{x}<br>%{z:.3f}, from %{customdata} dialogues<extra>T</extra>",
-    )
+def heatmap_figure(transitions: Transitions, strategy: str) -> Figure:
+    cells = {
+        "type": "heatmap",
+        "z": transitions.of(strategy).tolist(),
+        "x": EMOTIONS,
+        "y": [name + FEW_MARK * transitions.rests_on_few(name) for name in SEEKER_EMOTIONS],
+        "customdata": [[transitions.dialogues.get(name, 0)] * len(EMOTIONS) for name in SEEKER_EMOTIONS],
+        "colorscale": [[0, "rgba(0,114,178,0.04)"], [0.15, "rgba(0,114,178,0.45)"], [1, "rgba(213,94,0,1)"]],
+        "zmin": 0,
+        "zmax": float(transitions.matrices.max()),
+        "xgap": 1,
+        "ygap": 1,
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": ".0%"},
+        "hovertemplate": "you: %{y} → reply: %{x}<br>%{z:.3f}, from %{customdata} dialogues<extra>T</extra>",
+    }
     axis = {"automargin": True, "fixedrange": True, "showgrid": False, "dtick": 1}
     subtitle = "Rows: your feeling. Columns: the reply's tone."
-    return go.Figure(cells, layout(strategy, subtitle, 440, xaxis=axis, yaxis=axis | {"autorange": "reversed"}))
+    return {
+        "data": [cells],
+        "layout": layout(strategy, subtitle, 440, xaxis=axis, yaxis=axis | {"autorange": "reversed"}),
+    }

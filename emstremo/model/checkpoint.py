@@ -1,11 +1,13 @@
 """Builds a network from its config, and finds and loads trained ones."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from emstremo.errors import EmstremoError
 from emstremo.model.aligner import Aligner
@@ -17,6 +19,10 @@ from emstremo.storage import CONFIG, read_config, shipped
 from emstremo.weights import load_weights, read_weights
 
 MODEL_NAMES = ("chat", "paper")  # the first one shipped is the default
+ARCHITECTURES: dict[str, tuple[Any, Any]] = {
+    "causal": (CausalNetwork, AutoModelForCausalLM),
+    "seq2seq": (Seq2SeqNetwork, AutoModelForSeq2SeqLM),
+}
 
 
 def shipped_models() -> list[str]:
@@ -33,9 +39,25 @@ def find_checkpoint(model: str | Path | None) -> Path:
 
 
 def build_network(config: ModelConfig) -> Network:
-    if config.architecture == "causal":
-        return CausalNetwork(config, config.backbone.load(AutoModelForCausalLM))
-    return Seq2SeqNetwork(config, config.backbone.load(AutoModelForSeq2SeqLM))
+    network, loader = ARCHITECTURES[config.architecture]
+    return network(config, config.backbone.load(loader))
+
+
+def own_weights(network: Network) -> dict[str, Tensor]:
+    """All but the backbone's, and its word embeddings."""
+    weights = {name: weight for name, weight in network.state_dict().items() if not name.startswith("backbone.")}
+    return weights | {"words": network.backbone.get_input_embeddings().weight}
+
+
+def hollow_network(config: ModelConfig, weights: dict[str, Tensor]) -> Network:
+    """From `own_weights`, for a runtime that has the backbone's."""
+    kind, loader = ARCHITECTURES[config.architecture]
+    with torch.device("meta"):
+        backbone = loader.from_config(AutoConfig.from_pretrained(config.backbone.folder()), dtype=torch.float32)
+    backbone.get_input_embeddings().weight = nn.Parameter(weights["words"])
+    network = kind(config.model_copy(update={"lora_rank": None}), backbone)
+    network.load_state_dict(weights, strict=False)
+    return network.requires_grad_(False).eval()
 
 
 def load_network(folder: Path, device: torch.device) -> Network:

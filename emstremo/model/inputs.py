@@ -1,6 +1,8 @@
 """What the network takes. R counts replies; each has its own context."""
 
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -14,8 +16,7 @@ SENTENCE_WIDTH = 384  # the small encoder's
 SUMMARY_WIDTH = 4 * SENTENCE_WIDTH
 
 
-@dataclass
-class Nodes:
+class Nodes(NamedTuple):
     situation: Tensor  # H^s of Eq 11: (R, N, node width)
     post: Tensor  # H^u of Eq 12: (R, M, node width)
 
@@ -35,9 +36,45 @@ class Labels:
     strategy: Tensor  # g*: (R,)
     seeker_emotion: Tensor  # e*: (R,)
     reply_emotion: Tensor  # Eq 5: (R, 28)
+    toned: Tensor  # (R,): whether the reply was written for that emotion
 
 
 @dataclass
 class Replies:
     tokens: Tensor  # (R, L), each ending with the end token, then padding
     lengths: Tensor  # (R,)
+
+
+class Kind(IntEnum):
+    """What a token is, when serving. The first two are a history's roles."""
+
+    SEEKER = 0
+    SUPPORTER = 1
+    PREFIX = 2
+    REPLY = 3
+
+
+class Packed(NamedTuple):
+    """When serving: the next N tokens of R sequences, one sequence after another."""
+
+    words: Tensor  # (N, width): embeddings, before anything of ours is added
+    kinds: Tensor  # (N,)
+    positions: Tensor  # (N,): in its own sequence
+    owners: Tensor  # (N,): which of the R
+    wanted: Tensor  # the tokens to give logits after
+    nodes: Nodes
+
+
+class Output(NamedTuple):
+    """For each token wanted, or for one."""
+
+    logits: Tensor
+    on_nodes: Tensor  # its attention
+
+
+class CacheShape(NamedTuple):
+    layers: int
+    key_heads: int
+    groups: int  # query heads for each key head
+    head_size: int
+    reads_memory: bool  # whether each layer also attends to an encoder

@@ -1,19 +1,20 @@
 """Emstremo around any backbone: everything but how that backbone reads and writes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from emstremo.labels import STRATEGIES
 from emstremo.model.aligner import Aligner
 from emstremo.model.config import ModelConfig
 from emstremo.model.embeddings import Prefixes, RoleFusion
-from emstremo.model.inputs import Contexts, Labels, Replies
+from emstremo.model.inputs import CacheShape, Contexts, Labels, Output, Packed, Replies
 from emstremo.model.losses import AlignerLosses, Losses, aligner_losses, contrastive_loss, generation_loss
 from emstremo.weights import add_lora
 
@@ -22,35 +23,30 @@ from emstremo.weights import add_lora
 class Reading:
     h: Tensor  # (R, width): what the aligner's heads see
     states: Tensor | None = None  # X: (R, T, width), where the backbone has an encoder
+    memory: Tensor | None = None  # when serving, in place of the states: see Network.memory
 
 
-class Decoder:
-    """One reply being written: the logits that follow any tokens, reusing the work done for earlier calls."""
-
-    def __init__(self, opening: Tensor, advance: Callable[[Tensor], Tensor], cache: Any, network: "Network") -> None:
-        self._opening, self._advance, self._cache, self._network = opening, advance, cache, network
-        self._start = cache.get_seq_length()
-        self._read: list[int] = []
-
-    def logits_after(self, tokens: Sequence[int]) -> Tensor:
-        kept = shared_length(self._read, tokens[:-1])
-        new = self._network.embed_reply(torch.tensor([tokens[kept:]], dtype=torch.long, device=self._opening.device))
-        position = self._start + (self._opening.shape[1] + kept if kept else 0)
-        self._cache.crop(position - self._cache.get_seq_length())
-        self._read = list(tokens)
-        states = self._advance(new if kept else torch.cat([self._opening, new], dim=1))
-        return self._network.logits(states[0, -1])
+Attention = Callable[[Any, Tensor, Tensor, Tensor, float], Tensor]  # layer, query, keys, values, scale
 
 
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
+def _attention(layer: Any, query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, **options: Any) -> Any:
+    """The backbone's usual attention, unless the call brings a runtime's."""
+    if attention := options.pop("attention", None):
+        return attention(layer, query, keys, values, options["scaling"]), None
+    return AttentionInterface()["sdpa"](layer, query, keys, values, mask, **options)
+
+
+AttentionInterface.register("emstremo", _attention)
+AttentionMaskInterface.register("emstremo", AttentionMaskInterface()["sdpa"])
 
 
 class Network(nn.Module, ABC):
+    cache_shape: CacheShape
+
     def __init__(self, config: ModelConfig, backbone: Any, head_width: int) -> None:
         super().__init__()
         self.config, self.backbone = config, backbone
+        backbone.set_attn_implementation("emstremo")
         self.merge_adapters = add_lora(backbone, config.lora_rank) if config.lora_rank else lambda: None
         words = backbone.get_input_embeddings().weight.detach()
         self.width, scale = words.shape[1], words[:4096].std().item()
@@ -70,14 +66,19 @@ class Network(nn.Module, ABC):
         """(R, L + 1, width): state i has seen i reply tokens, and predicts the next."""
 
     @abstractmethod
-    def decoder(self, contexts: Contexts, reading: Reading, prefix: Tensor) -> Decoder:
-        """For a single context."""
+    def step(self, packed: Packed, attention: Attention) -> Output:
+        """One pass, when serving. `attention` knows what came before each token."""
+
+    def opening(self, prefix: Tensor) -> Tensor:
+        """The vectors that come before a reply's first token."""
+        return prefix
+
+    def memory(self, reading: Reading) -> Tensor | None:
+        """The keys and values that the decoder finds in one context's states: (layers, 2, heads, T, head size)."""
+        return None
 
     def embed(self, tokens: Tensor) -> Tensor:
         return self.backbone.get_input_embeddings()(tokens).float()
-
-    def embed_reply(self, tokens: Tensor) -> Tensor:
-        return self.embed(tokens)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.backbone.get_output_embeddings()(states)  # Eq 16, before its softmax
@@ -96,7 +97,8 @@ class Network(nn.Module, ABC):
         # Detached, so that the matrices stay a map of emotions and not a second channel to the decoder.
         p_v = p_v.detach()
         if self.training:  # p^v follows from g, so alone it would give the decoder no reason to read v
-            p_v = torch.where(torch.rand(len(p_v), 1, device=p_v.device) < 0.5, labels.reply_emotion, p_v)
+            gold = (torch.rand(len(p_v), device=p_v.device) < 0.5) | labels.toned
+            p_v = torch.where(gold[:, None], labels.reply_emotion, p_v)
         states = self.reply_states(contexts, reading, self.prefixes(p_v, p_g), replies)
         real = torch.arange(replies.tokens.shape[1], device=self.device) < replies.lengths[:, None]
         at_end = states[torch.arange(len(states), device=self.device), replies.lengths]

@@ -5,12 +5,24 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import DynamicCache, EncoderDecoderCache
 
 from emstremo.model.config import ModelConfig
-from emstremo.model.inputs import Contexts, Replies
+from emstremo.model.inputs import CacheShape, Contexts, Output, Packed, Replies
 from emstremo.model.knowledge import KnowledgeAttention
-from emstremo.model.network import Decoder, Network, Reading
+from emstremo.model.network import Attention, Network, Reading
+
+
+class _Positions:
+    """Stands in for a cache, whose length is the only way to give this decoder its tokens' positions."""
+
+    def __init__(self, positions: Tensor) -> None:
+        self.positions = positions
+
+    def get_seq_length(self) -> Tensor:
+        return self.positions - torch.arange(self.positions.shape[0], device=self.positions.device)
+
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        return keys, values
 
 
 class Seq2SeqNetwork(Network):
@@ -22,6 +34,8 @@ class Seq2SeqNetwork(Network):
         )
         for layer, knowledge in zip(layers, self.knowledge, strict=True):
             layer.encoder_attn.register_forward_hook(partial(_add_knowledge, knowledge), with_kwargs=True)
+        heads = backbone.config.decoder_attention_heads
+        self.cache_shape = CacheShape(len(layers), heads, 1, self.width // heads, True)
 
     def embed(self, tokens: Tensor) -> Tensor:
         # BlenderBot-small scales its embeddings outside the table; BART, inside.
@@ -30,8 +44,8 @@ class Seq2SeqNetwork(Network):
     def logits(self, states: Tensor) -> Tensor:
         return super().logits(states) + self.backbone.final_logits_bias[0]
 
-    def _encode(self, embeddings: Tensor, lengths: Tensor) -> Tensor:
-        mask = _real(embeddings, lengths)
+    def _encode(self, embeddings: Tensor, lengths: Tensor | None) -> Tensor:
+        mask = None if lengths is None else _real(embeddings, lengths)
         return self.backbone.get_encoder()(inputs_embeds=embeddings, attention_mask=mask).last_hidden_state
 
     @torch.no_grad()
@@ -39,33 +53,54 @@ class Seq2SeqNetwork(Network):
         return self._encode(self.embed(tokens), lengths)[:, 0]  # Eq 10
 
     def read(self, contexts: Contexts) -> Reading:
-        states = self._encode(self.fusion(self.embed(contexts.tokens), contexts.roles), contexts.seen)
+        return self.read_words(self.embed(contexts.tokens), contexts.roles, contexts.seen)
+
+    def read_words(self, words: Tensor, roles: Tensor, lengths: Tensor | None = None) -> Reading:
+        states = self._encode(self.fusion(words, roles), lengths)
         # BART never learned to sum a text up in its first token, so h adds the mean state to that one.
-        mean = (states * _real(states, contexts.seen)[..., None]).sum(1) / contexts.seen[:, None]
+        mean = (
+            states.mean(1)
+            if lengths is None
+            else (states * _real(states, lengths)[..., None]).sum(1) / lengths[:, None]
+        )
         return Reading(h=states[:, 0] + mean, states=states)
 
-    def _opening(self, prefix: Tensor) -> Tensor:
+    def memory(self, reading: Reading) -> Tensor:
+        crossings = [layer.encoder_attn for layer in self.backbone.get_decoder().layers]
+        found = torch.cat([part(reading.states) for each in crossings for part in (each.k_proj, each.v_proj)])
+        return found.view(len(crossings), 2, -1, self.cache_shape.key_heads, self.cache_shape.head_size).transpose(2, 3)
+
+    def opening(self, prefix: Tensor) -> Tensor:
         # The pretrained start token keeps its first place; v and g follow it.
         start = torch.full((len(prefix), 1), self.backbone.config.decoder_start_token_id, device=self.device)
         return torch.cat([self.embed(start), prefix], dim=1)
 
-    def _decode(self, contexts: Contexts, reading: Reading, cache: Any, embeddings: Tensor) -> Tensor:
+    def reply_states(self, contexts: Contexts, reading: Reading, prefix: Tensor, replies: Replies) -> Tensor:
         return self.backbone.get_decoder()(
-            inputs_embeds=embeddings,
+            inputs_embeds=torch.cat([self.opening(prefix), self.embed(replies.tokens)], dim=1),
             encoder_hidden_states=reading.states,  # Eq 9
             encoder_attention_mask=_real(contexts.tokens, contexts.seen),
-            cache=cache,
-            use_cache=cache is not None,
+            use_cache=False,
             nodes=contexts.nodes,
+        ).last_hidden_state[:, prefix.shape[1] :]
+
+    def step(self, packed: Packed, attention: Attention) -> Output:
+        words = packed.words[None]
+        on_nodes: list[Tensor] = []
+        states = self.backbone.get_decoder()(
+            inputs_embeds=words,
+            # Unused, since `attention` has the memory; masks of four dimensions keep the backbone from making its own.
+            encoder_hidden_states=words,
+            encoder_attention_mask=words[None],
+            attention_mask=words[None],
+            cache=_Positions(packed.positions),
+            use_cache=False,
+            nodes=packed.nodes,
+            owners=packed.owners,
+            on_nodes=on_nodes,
+            attention=attention,
         ).last_hidden_state
-
-    def reply_states(self, contexts: Contexts, reading: Reading, prefix: Tensor, replies: Replies) -> Tensor:
-        embeddings = torch.cat([self._opening(prefix), self.embed_reply(replies.tokens)], dim=1)
-        return self._decode(contexts, reading, None, embeddings)[:, prefix.shape[1] :]
-
-    def decoder(self, contexts: Contexts, reading: Reading, prefix: Tensor) -> Decoder:
-        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        return Decoder(self._opening(prefix), partial(self._decode, contexts, reading, cache), cache, self)
+        return Output(self.logits(states[0, packed.wanted]), torch.stack(on_nodes).mean(0)[packed.wanted])
 
 
 def _real(padded: Tensor, lengths: Tensor) -> Tensor:
@@ -74,4 +109,6 @@ def _real(padded: Tensor, lengths: Tensor) -> Tensor:
 
 def _add_knowledge(knowledge: nn.Module, _: nn.Module, args: Any, kwargs: Any, output: Any) -> Any:
     # The nodes travel as a keyword of the call, so that concurrent replies share no state.
-    return knowledge(output[0], args[0], kwargs["nodes"]), *output[1:]
+    found, on_nodes = knowledge(output[0], args[0], kwargs["nodes"], kwargs.get("owners"))
+    kwargs.get("on_nodes", []).append(on_nodes)
+    return found, *output[1:]

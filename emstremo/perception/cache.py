@@ -12,8 +12,9 @@ from emstremo.perception.encoder import in_batches
 
 
 class VectorCache:
-    def __init__(self, compute: Callable[[list[str]], Tensor], size: int) -> None:
-        self._compute = compute
+    def __init__(self, compute: Callable[[list[str]], Tensor], size: int, batch: int = 32) -> None:
+        """With a `batch` of 1, a text's vector is the same to the last bit whatever was asked with it."""
+        self._compute, self._batch = compute, batch
         self._vectors: LRUCache[bytes, Tensor] = LRUCache(size)
         self._lock = Lock()
 
@@ -24,7 +25,8 @@ class VectorCache:
         if missing := [text for text in keys if text not in found]:
             # Cloned, or one remembered row would keep its whole batch alive.
             computed = {
-                text: row.clone() for text, row in zip(missing, in_batches(self._compute, missing), strict=True)
+                text: row.clone()
+                for text, row in zip(missing, in_batches(self._compute, missing, self._batch), strict=True)
             }
             found |= computed
             with self._lock:

@@ -1,17 +1,18 @@
 """Trains the causal model: the aligner on all of ESConv's labels, then the backbone on our written replies."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from math import ceil
 from pathlib import Path
 
 import torch
 
-from emstremo.training.corpus import Dialogue, Example, all_examples, examples_of, read_esconv
+from emstremo.corpus import Dialogue, Example, all_examples, examples_of, read_esconv
 from emstremo.training.heads import train_heads
 from emstremo.training.loop import Job, fit
 from emstremo.training.trainee import Recipe, Trainee
-from emstremo.training.written import answered, read_answers, read_written
+from emstremo.training.written import answered, read_answers, read_lessons, read_written
 
 STATED_SITUATION_SHARE = 0.15
 ALTERNATIVES_A_PASS = 3  # of a turn's seven: the time goes further on more dialogues
@@ -43,17 +44,29 @@ def _passes_between(start: float, end: float, written: Sequence[Dialogue], borro
     return passes[int(start * size) : ceil(end * size)]
 
 
+def _ending_with(passes: list[Pass], lessons: list[Pass]) -> list[Pass]:
+    """Every run ends on all the lessons, mixed with as many of its last passes."""
+    cut = max(0, len(passes) - len(lessons))
+    mixed = passes[cut:] + lessons
+    return passes[:cut] + random.Random(0).sample(mixed, len(mixed))
+
+
+def _answered(esconv: Sequence[Dialogue], answers: Mapping[str, Mapping[str, str]]) -> list[Pass]:
+    return [examples for dialogue in esconv if (examples := answered(dialogue, answers))]
+
+
 def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
     esconv, esconv_valid = (read_esconv(data, split)[: recipe.dialogues] for split in ("train", "valid"))
     written, written_valid = read_written("train")[: recipe.dialogues], read_written("valid")[: recipe.dialogues]
     trainee, chance = Trainee(recipe, esconv, device), random.Random(0)
-    config, openings = trainee.network.config, read_answers()
+    config = trainee.network.config
     start, end = config.written_epochs, config.written_epochs + recipe.epochs
-    borrowed = [examples for dialogue in esconv if (examples := answered(dialogue, openings))]
-    passes = _passes_between(start, end, written, borrowed)
+    borrowed, corrected = (_answered(esconv, read_answers(folder)) for folder in ("replies", "lessons/replies"))
+    lessons = [list(examples_of(each, False, alternatives=True)) for each in read_lessons()[: recipe.dialogues]]
+    passes = _ending_with(_passes_between(start, end, written, borrowed), lessons + corrected)
     if not recipe.start_from:
-        chosen = [example for dialogue in esconv for example in answered(dialogue, openings, best_only=True)]
-        train_heads(trainee, esconv, all_examples(written, joined=False) + chosen, esconv_valid, out / "heads")
+        best = [next(replies) for each in borrowed for _, replies in groupby(each, lambda example: example.context)]
+        train_heads(trainee, esconv, all_examples(written, joined=False) + best, esconv_valid, out / "heads")
     config.written_epochs = round(end, 3)
 
     def as_users_send(examples: Pass) -> Pass:

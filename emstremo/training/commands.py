@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from emstremo.chat.supporter import Emstremo
+from emstremo.corpus import Example, all_examples, read_esconv
 from emstremo.errors import EmstremoError
 from emstremo.model.checkpoint import find_checkpoint
 from emstremo.model.config import ModelConfig
 from emstremo.storage import FIGURES, read_config, read_text
 from emstremo.training.chat import train_chat
-from emstremo.training.corpus import Example, all_examples, read_esconv
 from emstremo.training.evaluate import head_figures, perplexity
 from emstremo.training.guard import evaluate_guard, train_guard
 from emstremo.training.labeller import train_labeller
@@ -81,12 +81,13 @@ def evaluate(
     forced: int,
     replies: Path | None,
     device: str | None,
+    exact: bool,
 ) -> Mapping[str, Any]:
     data = _inside(data, "esconv")
     if model == "guard":
         return evaluate_guard(data, split, pick_device(device))
     known, dialogues = read_esconv(data, "train"), read_esconv(data, split)
-    supporter = Emstremo.load(model, device)
+    supporter = Emstremo.load(model, device, exact=exact)
     figures: dict[str, Any] = {}
     # Each model's heads are scored on the cut that they learned.
     if scored := _drawn(all_examples(dialogues, joined=not supporter.reader.causal), targets):

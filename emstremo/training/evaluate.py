@@ -12,8 +12,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from emstremo.chat.supporter import Emstremo
+from emstremo.conversation import Request
+from emstremo.corpus import Dialogue, Example, all_examples
 from emstremo.model.losses import emotion_divergence
-from emstremo.training.corpus import Dialogue, Example, all_examples
 from emstremo.training.trainee import labels_of
 
 MEAN_EMOTION_REPLIES = 1000
@@ -31,13 +32,10 @@ def calibration_error(probabilities: Tensor, truth: Tensor) -> float:
 @torch.inference_mode()
 def head_figures(supporter: Emstremo, train: Sequence[Dialogue], examples: Sequence[Example]) -> dict[str, float]:
     network, reader = supporter.network, supporter.reader
-    examples = sorted(examples, key=lambda example: len(example.context.messages))  # less padding
-    labels = labels_of(examples, supporter.labeller)
-    summaries = []
-    for start in tqdm(range(0, len(examples), 8), desc="heads", mininterval=2):
-        batch = [example.context for example in examples[start : start + 8]]
-        summaries.append(reader.summaries(batch) if reader.causal else network.read(reader.contexts(batch)).h)
-    h, cues = torch.cat(summaries), reader.cues([example.context for example in examples], False)
+    labels, contexts = labels_of(examples, supporter.labeller), [example.context for example in examples]
+    progress = tqdm(contexts, desc="heads", mininterval=2)
+    h = torch.cat([supporter.loaded.runtime.read(reader.contexts([context])).h for context in progress])
+    cues = reader.cues(contexts, False)
     log_p_e, log_p_g = network.aligner(h, cues)
     *_, losses = network.align(h, cues, labels)
     predicted = (log_p_g + log_p_g.new_tensor(network.config.prior_correction)).argmax(-1).cpu()
@@ -59,12 +57,11 @@ def head_figures(supporter: Emstremo, train: Sequence[Dialogue], examples: Seque
     }
 
 
-@torch.inference_mode()
 def perplexity(supporter: Emstremo, examples: Sequence[Example]) -> float:
-    total = count = 0.0
+    """Of the gold replies under their strategies, in the runtime that serves."""
+    surprises = []
     for example in tqdm(examples, desc="perplexity", mininterval=2):
-        replies = supporter.reader.replies([example.reply])
-        contexts = supporter.reader.contexts([example.context])
-        losses = supporter.network(contexts, labels_of([example], supporter.labeller), replies)
-        total, count = total + losses.generation.item() * int(replies.lengths), count + int(replies.lengths)
-    return exp(total / count)
+        request = Request(**dict(example.context), strategy=example.strategy)
+        for token, output in supporter.reread(request, example.reply):
+            surprises.append(-output.logits.float().log_softmax(-1)[token].item())
+    return exp(mean(surprises))

@@ -12,6 +12,7 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from emstremo.corpus import Dialogue, read_esconv
 from emstremo.errors import EmstremoError
 from emstremo.perception.classifier import ClassifierConfig
 from emstremo.perception.encoder import in_batches
@@ -19,7 +20,6 @@ from emstremo.safety.classifier import BUCKETS, DANGERS, LABELS, DangerClassifie
 from emstremo.safety.detector import Detector
 from emstremo.safety.spelling import plain
 from emstremo.storage import read_lines, shipped
-from emstremo.training.corpus import Dialogue, read_esconv
 from emstremo.training.loop import Job, fit, length_batches, lighten, mixed_precision
 from emstremo.training.written import read_written
 from emstremo.weights import save_checkpoint

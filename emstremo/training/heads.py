@@ -10,9 +10,9 @@ from sklearn.metrics import f1_score
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from emstremo.corpus import Dialogue, Example, all_examples
 from emstremo.labels import STRATEGIES
 from emstremo.model.inputs import Labels
-from emstremo.training.corpus import Dialogue, Example, all_examples
 from emstremo.training.loop import Job, fit, length_batches
 from emstremo.training.trainee import Trainee
 

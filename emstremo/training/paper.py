@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from emstremo.training.corpus import Example, all_examples, read_esconv
+from emstremo.corpus import Example, all_examples, read_esconv
 from emstremo.training.loop import Job, fit, length_batches
 from emstremo.training.trainee import Recipe, Trainee
 
@@ -44,11 +44,11 @@ def train_paper(recipe: Recipe, data: Path, out: Path, device: torch.device) -> 
 
     def loss(batch: tuple[list[Example], int | None]) -> Tensor:
         if next(steps) % NODE_REFRESH_STEPS == 0:
-            trainee.reader.node_vectors.clear()
+            trainee.reader.encoded_nodes.clear()
         return trainee.losses(*batch).total()
 
     def validate() -> float:
-        trainee.reader.node_vectors.clear()
+        trainee.reader.encoded_nodes.clear()
         return trainee.perplexity(
             length_batches(held_out, lambda each: len(each.context.messages), recipe.batch_size, 0)
         )

@@ -14,13 +14,13 @@ from tqdm import tqdm
 
 from emstremo.chat.supporter import Emstremo
 from emstremo.conversation import Request
+from emstremo.corpus import Dialogue, Example
 from emstremo.labels import EMOTIONS, SAFETY, STRATEGIES
 from emstremo.safety.filter import ReplyFilter
-from emstremo.training.corpus import Dialogue, Example
 
 SUBSTANTIAL_WORDS = 8
 TONES = ("sadness", "admiration", "optimism", "gratitude", "caring", "joy")
-TONE_EVERY = 4
+TONE_EVERY = 2
 
 Record = dict[str, Any]
 
@@ -43,9 +43,14 @@ def sample_replies(supporter: Emstremo, examples: Sequence[Example], forced: int
         controls: list[tuple[str | None, str | None]] = [(None, None)]
         controls += [(strategy, None) for strategy in islice(strategies, forced)]
         controls += [(None, next(tones))] if number % TONE_EVERY == 0 else []
-        for strategy, tone in controls:
-            reply_filter = ReplyFilter()
-            *_, turn = supporter.write(request.model_copy(update={"strategy": strategy}), verdict, reply_filter, tone)
+        filters = [ReplyFilter() for _ in controls]
+        replies = [
+            supporter.prepare(request.model_copy(update={"strategy": strategy, "system_emotion": tone}), verdict, each)
+            for (strategy, tone), each in zip(controls, filters, strict=True)
+        ]
+        supporter.start(replies)
+        for (strategy, tone), reply_filter, reply in zip(controls, filters, replies, strict=True):
+            turn = reply.whole()
             asked = {"number": number, "context": example.context.model_dump(), "post": example.context.last_post()}
             answer = {"forced": strategy, "tone": tone, "strategy": turn.strategy, "text": turn.text}
             records.append(asked | answer | {"stopped": reply_filter.stopped, "human_reply": example.reply})

@@ -9,8 +9,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from emstremo.chat.reader import Reader
-from emstremo.labels import SEEKER_EMOTIONS, STRATEGIES
+from emstremo.chat.reader import CORPUS_CACHE, Reader
+from emstremo.corpus import Dialogue, Example
+from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, STRATEGIES
 from emstremo.model.checkpoint import build_network
 from emstremo.model.config import ModelConfig
 from emstremo.model.inputs import Labels
@@ -19,12 +20,9 @@ from emstremo.perception.cache import VectorCache
 from emstremo.perception.labeller import Labeller
 from emstremo.perception.ranker import Ranker
 from emstremo.storage import shipped
-from emstremo.training.corpus import Dialogue, Example
 from emstremo.training.loop import lighten, mixed_precision
 from emstremo.training.ranker import read_comet
 from emstremo.weights import load_weights, save_checkpoint
-
-CORPUS_CACHE = 200_000
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,16 @@ class Recipe:
 
 def labels_of(examples: Sequence[Example], labeller: Callable[[list[str]], Tensor]) -> Labels:
     emotions = labeller([each.reply for each in examples])
+    for row, each in enumerate(examples):
+        if each.tone:
+            emotions[row] = emotions.new_tensor([name == each.tone for name in EMOTIONS])
     return Labels(
         strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=emotions.device),
         seeker_emotion=torch.tensor(
             [SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=emotions.device
         ),
         reply_emotion=emotions,
+        toned=torch.tensor([each.tone is not None for each in examples], device=emotions.device),
     )
 
 
@@ -67,7 +69,7 @@ class Trainee:
         if config.lora_rank:
             lighten(self.network.backbone, device)
         ranker = Ranker.load(shipped("checkpoints", "ranker"), device)
-        self.reader = Reader(self.network, ranker, CORPUS_CACHE, read_comet(recipe.comet) if recipe.comet else None)
+        self.reader = Reader(self.network, ranker, True, read_comet(recipe.comet) if recipe.comet else None)
         labeller = Labeller(device, recipe.labeller)
         self.reply_emotions = VectorCache(labeller, CORPUS_CACHE)
 

@@ -7,8 +7,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from emstremo.conversation import Conversation
-from emstremo.storage import read_records, shipped
-from emstremo.training.corpus import Dialogue, Example, Strategy, examples_of
+from emstremo.corpus import Dialogue, Example, Strategy, examples_of
+from emstremo.storage import read_assets
 
 
 class Answer(BaseModel):
@@ -18,13 +18,17 @@ class Answer(BaseModel):
 
 def read_written(split: Literal["train", "valid"]) -> list[Dialogue]:
     """Every twentieth dialogue of each file is for validation."""
-    files = [read_records(path, Dialogue) for path in sorted(shipped("assets", "dialogues").glob("*.jsonl"))]
+    files = read_assets("dialogues", Dialogue)
     return [each for file in files for number, each in enumerate(file, 1) if (number % 20 == 0) == (split == "valid")]
 
 
-def read_answers() -> dict[str, dict[str, str]]:
-    paths = sorted(shipped("assets", "replies").glob("*.jsonl"))
-    return {answer.context: answer.replies for path in paths for answer in read_records(path, Answer)}
+def read_lessons() -> list[Dialogue]:
+    """Short dialogues aimed at the model's faults: its own replies corrected, and replies in several tones."""
+    return [each for file in read_assets("lessons/dialogues", Dialogue) for each in file]
+
+
+def read_answers(folder: str = "replies") -> dict[str, dict[str, str]]:
+    return {answer.context: answer.replies for file in read_assets(folder, Answer) for answer in file}
 
 
 def digest(context: Conversation) -> str:
@@ -32,10 +36,10 @@ def digest(context: Conversation) -> str:
     return sha256("\n".join(texts).encode()).hexdigest()[:12]
 
 
-def answered(dialogue: Dialogue, answers: Mapping[str, Mapping[str, str]], best_only: bool = False) -> list[Example]:
+def answered(dialogue: Dialogue, answers: Mapping[str, Mapping[str, str]]) -> list[Example]:
     """An ESConv dialogue's contexts with our replies in place of the supporter's."""
     return [
         Example(example.context, reply, strategy, example.seeker_emotion)
         for example in examples_of(dialogue)
-        for strategy, reply in list(answers.get(digest(example.context), {}).items())[: 1 if best_only else None]
+        for strategy, reply in answers.get(digest(example.context), {}).items()
     ]

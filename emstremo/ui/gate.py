@@ -1,4 +1,4 @@
-"""Stands before every route: the optional login, and a list of the few routes that the page needs.
+"""Stands before every route: the optional login, our own routes, and the few of Gradio's that the page needs.
 
 Gradio also has routes that write to disk, fetch other hosts or show usage. None of them is on the list.
 """
@@ -11,33 +11,36 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-MAX_BODY_BYTES = 64 * 2**20
-_NEEDED = re.compile(
+from emstremo.ui.openai_api import error_response
+
+_OURS = re.compile(r"/(?:page|v1)/.*")
+_GRADIOS = re.compile(
     r"/(?:|config/?|theme\.css|favicon\.ico|manifest\.json|robots\.txt|(?:assets|static|svelte)/.+"
-    r"|gradio_api/(?:info/?|app_id|queue/(?:join|data)|cancel|reset|heartbeat/[\w-]+))"
+    r"|gradio_api/(?:info/?|app_id))"
 )
 _STARTUP = "/gradio_api/startup-events"
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, login: str | None = None) -> None:
-        self.app, self.started = app, False
-        self.authorization = b"Basic " + b64encode(login.encode()) if login else None
+    def __init__(self, app: ASGIApp, ours: ASGIApp, login: str | None = None) -> None:
+        self.app, self.ours, self.started = app, ours, False
+        self.accepted = [b"Basic " + b64encode(login.encode()), b"Bearer " + login.encode()] if login else []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self.app if scope["type"] == "lifespan" else self._route(scope))(scope, receive, send)
 
     def _route(self, scope: Scope) -> ASGIApp:
-        if scope["path"] == _STARTUP and not self.started:  # Gradio calls it once, on itself
+        path = scope["path"]
+        if path == _STARTUP and not self.started:  # Gradio calls it once, on itself
             self.started = True
             return self.app
-        headers = Headers(scope=scope)
-        if self.authorization and not compare_digest(headers.get("authorization", "").encode(), self.authorization):
+        given = Headers(scope=scope).get("authorization", "").encode("latin-1")
+        if self.accepted and not any(compare_digest(given, each) for each in self.accepted):
+            if path.startswith("/v1/"):
+                return error_response(401, "Give the server's login, as USER:PASSWORD, for the API key.")
             return PlainTextResponse(
                 "Please log in.", 401, {"WWW-Authenticate": 'Basic realm="Emstremo", charset="UTF-8"'}
             )
-        if not _NEEDED.fullmatch(scope["path"]):
-            return PlainTextResponse("Not found.", 404)
-        if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return PlainTextResponse(f"The request is over {MAX_BODY_BYTES // 2**20} MB.", 413)
-        return self.app
+        if _OURS.fullmatch(path):
+            return self.ours
+        return self.app if _GRADIOS.fullmatch(path) else PlainTextResponse("Not found.", 404)

@@ -1,20 +1,11 @@
-"""The models that one server offers, and the bounded queue in front of them."""
+"""The models that one server offers."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-from anyio import CapacityLimiter, to_thread
-
 from emstremo.chat.supporter import Emstremo
-from emstremo.conversation import Turn
-from emstremo.errors import EmstremoError
 from emstremo.figures.graph import Transitions
 from emstremo.model.checkpoint import find_checkpoint, read_transitions, shipped_models
-
-QUEUE_SIZE = 32
 
 
 class Models:
@@ -39,25 +30,3 @@ class Models:
                 if name not in self._loaded:
                     self._loaded[name] = Emstremo.load(self.folders[name], self._device, self._region)
         return self._loaded[name]
-
-
-@dataclass
-class Queue:
-    size: int = QUEUE_SIZE
-    taken: int = 0
-    _writer: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
-
-    @contextmanager
-    def place(self) -> Iterator[None]:
-        if self.taken >= self.size:
-            raise EmstremoError("Too many people are waiting just now. Please send it again in a moment.")
-        self.taken += 1
-        try:
-            yield
-        finally:
-            self.taken -= 1
-
-    async def run(self, turns: Iterator[Turn]) -> AsyncIterator[Turn]:
-        """Replies take turns sentence by sentence, so one that is abandoned holds nothing up."""
-        while turn := await to_thread.run_sync(next, turns, None, limiter=self._writer):
-            yield turn

@@ -1,77 +1,154 @@
-"""Carries out one action of the Chat tab, as a stream of views. It knows nothing of Gradio."""
+"""Carries out one action of the Chat tab, as a stream of patches. It knows nothing of Gradio."""
 
-import sys
-import traceback
-from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
+from secrets import randbits
+from typing import Literal
 
-from anyio import to_thread
-from pydantic import ValidationError
+from pydantic import BaseModel
 
-from emstremo.chat.policy import ruled_out
-from emstremo.conversation import Request, Turn
-from emstremo.errors import EmstremoError, explain
-from emstremo.safety.guard import Verdict
-from emstremo.ui.models import Models, Queue
-from emstremo.ui.session import Action, Session
+from emstremo.conversation import Text, Turn
+from emstremo.errors import EmstremoError
+from emstremo.ui import keeping
+from emstremo.ui.lab import Lab, Offers
+from emstremo.ui.models import Models
+from emstremo.ui.protocol import File, Patch, Patches
+from emstremo.ui.queue import Queue
+from emstremo.ui.session import Exchange, Session
+from emstremo.ui.transcript import transcript
 
 
-@dataclass
-class View:
-    session: Session
-    model: str
-    redraw: bool = False  # the panels change once a turn, not with each sentence
-    waiting: bool = False
-    notice: str = ""
-    give_back: str = ""  # typed text that returns to the message box
+class Action(BaseModel):
+    kind: Literal["send", "retry", "undo", "show", "version", "pick", "export-json", "export-csv", "import"]
+    session: Session = Session()
+    selected: int | None = None  # the exchange that the views show; by default the last answered
+    index: int = 0  # the version to show, or the offer to pick
+    offers: Offers = Offers()
+    file: File | None = None
+    text: Text = ""
+    situation: Text = ""
+    strategy: str | None = None
+    model: str | None = None
+    view: Literal["panels", "compare", "why", "what-if"] = "panels"
+    seeker_emotion: str | None = None
+    system_emotion: str | None = None
 
 
 @dataclass
 class Responder:
     models: Models
     queue: Queue
+    action: Action
 
-    async def views(self, sent: str) -> AsyncIterator[View]:
-        action = Action(kind="show")
-        try:
-            action = Action.model_validate_json(sent)
-            async for view in self._carry_out(action):
-                yield view
-            return
-        except ValidationError as error:
-            notice = explain(error)
-        except EmstremoError as error:
-            notice = str(error)
-        except Exception as error:
-            # Where it failed, but not the error's own words: those may quote the message.
-            print(f"{type(error).__name__} at", *traceback.format_tb(error.__traceback__), sep="\n", file=sys.stderr)
-            notice = "Something went wrong on our side. Please try again."
-        yield View(action.session, self.models.known(action.model), redraw=True, notice=notice, give_back=action.text)
+    def __post_init__(self) -> None:
+        self.session, self.model = self.action.session, self.models.known(self.action.model)
+        self.selected = self.action.selected if self.action.selected in self.session.path() else None
 
-    async def _carry_out(self, action: Action) -> AsyncIterator[View]:
-        session, model = action.session, self.models.known(action.model)
-        last_post = session.exchanges[-1].post if session.exchanges else ""
-        if action.kind == "undo":
-            yield View(session.without_last(), model, redraw=True, give_back=last_post)
+    async def patches(self) -> Patches:
+        action, session, drawn = self.action, self.session, False
+        if action.kind in ("export-json", "export-csv"):
+            yield self._export()
             return
-        if action.kind == "show" or (action.kind == "retry" and not last_post):
-            yield View(session, model, redraw=True)
-            return
+        if action.kind == "send" or (action.kind == "retry" and session.tip is not None):
+            async for patch in self._write():
+                yield patch
+            drawn = action.view == "panels"
+        elif action.kind == "undo" and session.tip is not None:
+            self.session, self.selected, undone = session.undone(), None, session.exchanges[session.tip]
+            taken_back = len(self.session.path()) < len(session.path())
+            yield self._chat() | {"give_back": undone.post if taken_back else ""}
+        elif action.kind == "import" and action.file:
+            yield await self._import(action.file)
+        else:
+            if action.kind == "version" and 0 <= action.index < len(session.exchanges):
+                self.session, self.selected = session.through(action.index), action.index
+            elif action.kind == "pick" and 0 <= action.index < len(action.offers.exchanges):
+                self.session, self.selected = session.adding(action.offers.exchanges[action.index]), None
+            yield self._chat()
+        if not drawn:
+            async for patch in self._view():
+                yield patch
 
-        session = session.asking(action.text) if action.kind == "send" else session.without_last().asking(last_post)
-        request = session.request(action.situation, action.strategy)
+    def _chat(self, place: int | None = None) -> Patch:
+        html = transcript(self.session, self.models.first.guard.scripts.resources, self.selected, place)
+        selected = None if self.selected == self.session.tip else self.selected
+        return {"html": {"transcript": html}, "state": {"session": self.session.model_dump(), "selected": selected}}
+
+    async def _write(self) -> Patches:
+        action, before = self.action, self.session
+        parent, post = before.tip, action.text
+        if action.kind == "retry":
+            again = before.exchanges[before.path()[-1] if self.selected is None else self.selected]
+            parent, post = again.parent, again.post
+        exchange = Exchange(parent=parent, post=post, model=self.model, seed=randbits(32), situation=action.situation)
+        request, self.selected = before.request(exchange, action.strategy), None
+
+        def show(turn: Turn | None) -> Session:
+            return before.adding(exchange.model_copy(update={"turn": turn}))
+
         # The guard runs outside the queue, on the model that is always loaded.
-        verdict = await to_thread.run_sync(self.models.first.screen, request)
-        if verdict.reply:
-            turn = await to_thread.run_sync(self.models.first.scripted_turn, request, verdict)
-            yield View(session.answered(turn, {}), model, redraw=True)
-            return
-        with self.queue.place():
-            yield View(session, model, waiting=True)
-            reasons, first = ruled_out(request.replies(), verdict.recent_danger), True
-            async for turn in self.queue.run(self._write(model, request, verdict)):
-                yield View(session.answered(turn, reasons), model, redraw=first)
+        verdict = await self.queue.guard(self.models.first.screen, request)
+        exchange.model = self.models.default if verdict.reply else self.model
+        exchange.recent_danger = verdict.recent_danger
+        self.session = show(None)
+        if not verdict.reply:  # not yet kept: a full queue leaves the chat as it was
+            yield {"html": self._chat(0)["html"]}
+        supporter = await self.queue.wait(self.models.get, exchange.model)
+        async with self.queue.writing(supporter, [request], verdict) as (reply,):
+            if not verdict.reply:
+                yield {"state": self._chat(0)["state"]}
+            async for place in self.queue.places(supporter, reply):
+                yield self._chat(place)
+            first = True
+            async for turn in self.queue.sentences(reply):
+                self.session = show(turn)
+                yield self._chat()
+                if first and action.view == "panels" and (lab := self._lab()):
+                    yield lab.panels()
                 first = False
 
-    def _write(self, model: str, request: Request, verdict: Verdict) -> Iterator[Turn]:
-        yield from self.models.get(model).write(request, verdict)
+    def _lab(self) -> Lab | None:
+        if not (answered := list(self.session.answered())):
+            return None
+        index = self.selected if self.selected in answered else answered[-1]
+        return Lab(self.models, self.queue, self.session, index, self.action.offers)
+
+    async def _view(self) -> Patches:
+        action = self.action
+        if not (lab := self._lab()):
+            return
+        if action.view == "panels":
+            yield lab.panels()
+            return
+        emotions = (None if name == "Auto" else name for name in (action.seeker_emotion, action.system_emotion))
+        views = {"compare": lambda: lab.compare(self.model), "why": lab.why, "what-if": lambda: lab.what_if(*emotions)}
+        async for patch in views[action.view]():
+            yield patch
+
+    def _export(self) -> Patch:
+        if not self.session.exchanges:
+            raise EmstremoError("There is nothing to export yet.")
+        if self.action.kind == "export-csv":
+            return {"download": {"name": "emstremo-chat.csv", "text": keeping.as_csv(self.session)}}
+        return {
+            "download": {"name": "emstremo-chat.json", "text": keeping.as_json(self.session, self.action.situation)}
+        }
+
+    async def _import(self, file: File) -> Patch:
+        with self.queue.place():
+            self.session, situation = await self.queue.think(self._guarded, file)
+        self.selected = None
+        return self._chat() | {"situation": situation}
+
+    def _guarded(self, file: File) -> tuple[Session, str]:
+        """Danger anywhere brings up the help. If the last message needed the guard's reply, it gets one."""
+        session, situation = keeping.from_file(file.text(), file.name)
+        supporter, last = self.models.first, session.exchanges[session.path()[-1]]
+        request = session.request(last.model_copy(update={"situation": situation}), None)
+        verdict = supporter.screen(request)
+        texts = {text for each in session.exchanges for text in (each.post, each.situation) if text}
+        dangers = [finding.danger for finding in supporter.guard.detector.read(list(texts))]
+        session.help_shown |= bool(verdict.risk or any(dangers))
+        if verdict.reply and verdict.risk and not (last.turn and supporter.guard.scripts.name_of(last.turn.text)):
+            changes = {"turn": supporter.prepare(request, verdict).whole(), "model": self.models.default}
+            session = session.adding(last.model_copy(update=changes))
+        return session, situation

@@ -1,41 +1,58 @@
 """Puts the page together and serves it."""
 
+import json
 import os
 
 import gradio as gr
 from starlette.middleware import Middleware
 
 from emstremo.errors import EmstremoError
+from emstremo.figures.style import PLOT_CONFIG
+from emstremo.labels import STRATEGY_MEANINGS
 from emstremo.storage import read_text, shipped
 from emstremo.ui.chat_tab import build_chat_tab
+from emstremo.ui.controls import choice, html, on_open, report
+from emstremo.ui.course_tab import COUNTS, build_course_tab
 from emstremo.ui.gate import Gate
-from emstremo.ui.models import Models, Queue
-from emstremo.ui.responder import Responder
-from emstremo.ui.transcript import header
+from emstremo.ui.models import Models
+from emstremo.ui.protocol import MAX_FILE_BYTES
+from emstremo.ui.queue import Queue
+from emstremo.ui.replay_tab import build_replay_tab
+from emstremo.ui.routes import build_routes
+from emstremo.ui.transcript import header, strategy_label
 from emstremo.ui.transitions_tab import build_transitions_tab
 
-SPARE_WORKERS = 200  # beyond the queue's, so that the guard never waits behind a reply
 
+def build_page(models: Models) -> gr.Blocks:
+    def tab(label: str, name: str) -> gr.Tab:
+        on_open(built := gr.Tab(label), name)
+        return built
 
-def build_page(models: Models, queue: Queue) -> gr.Blocks:
     with gr.Blocks(title="Emstremo", analytics_enabled=False, fill_width=True) as page:
         with gr.Row(elem_id="top"):
-            gr.HTML(header(models.first.guard.scripts.resources), apply_default_css=False, js_on_load=None, scale=1)
-            model = gr.Dropdown(
-                list(models.folders),
-                value=models.default,
-                label="Model",
-                filterable=False,
-                scale=0,
-                min_width=170,
-                elem_id="model",
-                elem_classes="inline",
+            html(header(models.first.guard.scripts.resources), scale=1)
+            model = choice(list(models.folders), "Model", scale=0, min_width=170, elem_id="model")
+        report("all", model=model)
+        with tab("Chat", "chat"):
+            build_chat_tab(page, model)
+        with tab("Replay", "replay"):
+            build_replay_tab()
+        with tab("Transitions", "transitions"):
+            build_transitions_tab(models)
+        with tab("Tone over time", "course"):
+            build_course_tab()
+        with tab("About", "about"):
+            strategies = "".join(
+                f"<li>{strategy_label(name)} {meaning}</li>" for name, meaning in STRATEGY_MEANINGS.items()
             )
-        with gr.Tab("Chat"):
-            build_chat_tab(page, Responder(models, queue), model)
-        with gr.Tab("Transitions") as tab:
-            build_transitions_tab(tab, models, model)
-    return page.queue(default_concurrency_limit=None, max_size=SPARE_WORKERS, api_open=False)
+            html(read_text(shipped("assets", "about.html")).replace("<!-- strategies -->", strategies))
+    return page
+
+
+def _head() -> str:
+    settings = {"plot": PLOT_CONFIG, "maxFileBytes": MAX_FILE_BYTES, "fewestDialogues": COUNTS[0]}
+    scripts = "\n".join(read_text(shipped("assets", name)) for name in ("patches.js", "page.js"))
+    return f"<script>(() => {{ const settings = {json.dumps(settings)};\n{scripts} }})();</script>"
 
 
 def launch(
@@ -51,8 +68,7 @@ def launch(
     if login is not None and not all(login.partition(":")):
         raise EmstremoError("Give the login as USER:PASSWORD.")
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio reads only this
-    os.environ["GRADIO_ANALYTICS_MAX_EVENTS"] = "1"  # or it keeps 10,000 past events, and sums them up after each
-    page = build_page(models, queue)
+    page = build_page(models)
     try:
         page.launch(
             server_name=host,
@@ -61,9 +77,7 @@ def launch(
             inbrowser=open_browser,
             prevent_thread_lock=True,
             quiet=True,
-            max_threads=queue.size + SPARE_WORKERS,
-            state_session_capacity=2 * queue.size + 16,
-            app_kwargs={"middleware": [Middleware(Gate, login=login)]},
+            app_kwargs={"middleware": [Middleware(Gate, ours=build_routes(models, queue), login=login)]},
             enable_monitoring=False,
             run_history=False,
             footer_links=[],
@@ -73,7 +87,7 @@ def launch(
                 primary_hue="sky", neutral_hue="slate", font=["system-ui", "sans-serif"], font_mono=["monospace"]
             ),
             css_paths=shipped("assets", "page.css"),
-            head=f"<script>{read_text(shipped('assets', 'page.js'))}</script>",
+            head=_head(),
         )
     except OSError as error:
         raise EmstremoError("Cannot listen on that address and port: choose another with --port or --host.") from error

@@ -1,48 +1,120 @@
 """A tab's conversation. The browser holds it and sends it with each action; the server keeps nothing."""
 
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_validator, model_validator
 
-from emstremo.conversation import Message, Request, Text, Turn
+from emstremo.conversation import MAX_MESSAGES, Message, Request, Text, Turn
+from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
+
+MAX_EXCHANGES = 5 * MAX_MESSAGES
+DISTRIBUTIONS = {
+    "strategy_policy": STRATEGIES,
+    "seeker_emotion": SEEKER_EMOTIONS,
+    "message_emotion": EMOTIONS,
+    "system_emotion": EMOTIONS,
+}
 
 
 class Exchange(BaseModel):
+    """A message, a reply to it, and all that is needed to write that reply again."""
+
+    parent: int | None  # the exchange before it; those that share one are versions of a turn
     post: Text
     turn: Turn | None = None  # None until the first sentence, and after a stop that came before it
-    ruled_out: dict[str, str] = {}
+    model: Text = ""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    situation: Text = ""
+    seeker_emotion: str | None = None  # if the user set it
+    system_emotion: str | None = None
+    recent_danger: bool = False
+
+    @field_validator("post")
+    @classmethod
+    def _not_blank(cls, post: str) -> str:
+        if not post.strip():
+            raise ValueError("the message is blank")
+        return post
+
+    @field_validator("turn")
+    @classmethod
+    def _can_be_drawn(cls, turn: Turn | None) -> Turn | None:
+        if turn and (turn.strategy not in (*STRATEGIES, SAFETY) or not turn.text.strip()):
+            raise ValueError("a reply needs text and one of the eight strategies")
+        for name, labels in DISTRIBUTIONS.items() if turn else ():
+            shares = getattr(turn, name)
+            if set(shares) != set(labels) or not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < 0.02):
+                raise ValueError(f"{name} must give its {len(labels)} labels probabilities that sum to 1")
+        return turn
 
 
 class Session(BaseModel):
-    exchanges: list[Exchange] = []
+    exchanges: list[Exchange] = Field(default=[], max_length=MAX_EXCHANGES)  # every version of every turn, oldest first
+    tip: int | None = None  # the last exchange of the conversation shown
     help_shown: bool = False  # stays, even if the message that raised it is undone
 
-    def turns(self) -> list[Turn]:
-        return [exchange.turn for exchange in self.exchanges if exchange.turn]
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        links = [*(exchange.parent for exchange in self.exchanges), self.tip]
+        if any(link is not None and not 0 <= link < index for index, link in enumerate(links)):
+            raise ValueError("each parent, and the tip, must be the number of an earlier exchange")
+        if self.exchanges and self.tip is None:
+            raise ValueError("the tip is missing")
+        return self
 
-    def asking(self, post: str) -> Self:
-        return self.model_copy(update={"exchanges": [*self.exchanges, Exchange(post=post)]})
+    def path_to(self, index: int | None) -> list[int]:
+        path = []
+        while index is not None:
+            path.append(index)
+            index = self.exchanges[index].parent
+        return path[::-1]
 
-    def without_last(self) -> Self:
-        return self.model_copy(update={"exchanges": self.exchanges[:-1]})
+    def path(self) -> list[int]:
+        return self.path_to(self.tip)
 
-    def answered(self, turn: Turn, ruled_out: dict[str, str]) -> Self:
-        last = Exchange(post=self.exchanges[-1].post, turn=turn, ruled_out=ruled_out)
-        return type(self)(exchanges=[*self.exchanges[:-1], last], help_shown=self.help_shown or turn.risk is not None)
+    def answered(self) -> dict[int, Turn]:
+        """The replies shown, by exchange."""
+        return {index: turn for index in self.path() if (turn := self.exchanges[index].turn)}
 
-    def request(self, situation: str, strategy: str | None) -> Request:
+    def children(self) -> dict[int | None, list[int]]:
+        found: dict[int | None, list[int]] = {}
+        for index, exchange in enumerate(self.exchanges):
+            found.setdefault(exchange.parent, []).append(index)
+        return found
+
+    def adding(self, exchange: Exchange) -> "Session":
+        risk = exchange.turn is not None and exchange.turn.risk is not None
+        return Session(
+            exchanges=[*self.exchanges, exchange], tip=len(self.exchanges), help_shown=self.help_shown or risk
+        )
+
+    def through(self, index: int) -> Self:
+        """Shows that version of a turn, and the newest of what followed it."""
+        children = self.children()
+        while index in children:
+            index = children[index][-1]
+        return self.model_copy(update={"tip": index})
+
+    def undone(self) -> "Session":
+        """Without the last turn. A version of it that the conversation once went on from stays, and is shown."""
+        if self.tip is None:
+            return self
+        children, parent = self.children(), self.exchanges[self.tip].parent
+        gone = {index for index in children[parent] if index not in children}
+        kept = [index for index in range(len(self.exchanges)) if index not in gone]
+        moved: dict[int | None, int | None] = {None: None} | {old: new for new, old in enumerate(kept)}
+        exchanges = [
+            self.exchanges[old].model_copy(update={"parent": moved[self.exchanges[old].parent]}) for old in kept
+        ]
+        session = self.model_copy(update={"exchanges": exchanges, "tip": moved[parent]})
+        others = session.children().get(moved[parent])
+        return session.through(others[-1]) if others else session
+
+    def request(self, exchange: Exchange, strategy: str | None) -> Request:
         messages = []
-        for exchange in self.exchanges:
-            messages.append(Message(role="user", content=exchange.post))
-            if exchange.turn:
-                messages.append(exchange.turn.as_message())
-        return Request(messages=messages, situation=situation, strategy=strategy)
-
-
-class Action(BaseModel):
-    kind: Literal["send", "retry", "undo", "show"]
-    session: Session = Session()
-    text: Text = ""
-    situation: Text = ""
-    strategy: str | None = None
-    model: str | None = None
+        for earlier in map(self.exchanges.__getitem__, self.path_to(exchange.parent)):
+            messages.append(Message(role="user", content=earlier.post))
+            if earlier.turn:
+                messages.append(earlier.turn.as_message())
+        controls = exchange.model_dump(include={"situation", "seed", "seeker_emotion", "system_emotion"})
+        return Request(messages=[*messages, Message(role="user", content=exchange.post)], strategy=strategy, **controls)

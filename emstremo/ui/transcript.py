@@ -6,7 +6,7 @@ from html import escape
 from emstremo.conversation import Turn
 from emstremo.figures.style import STRATEGY_COLOURS
 from emstremo.labels import SAFETY, SELF_DISCLOSURE
-from emstremo.ui.session import Session
+from emstremo.ui.session import Exchange, Session
 
 OPENERS = (
     "I lost my job today and I haven't told anyone.",
@@ -32,31 +32,73 @@ def header(resources: Mapping[str, str]) -> str:
     )
 
 
-def transcript(session: Session, resources: Mapping[str, str], waiting: bool = False, notice: str = "") -> str:
-    parts = []
-    for exchange in session.exchanges:
-        parts.append(f'<div class="bubble seeker"><p dir="auto">{escape(exchange.post)}</p></div>')
+def button(label: str, act: str, index: int = 0, name: str = "", enabled: bool = True) -> str:
+    """page.js carries out `act`. `name` is what a screen reader says, where the label is not enough."""
+    more = (f' aria-label="{name}" title="{name}"' if name else "") + ("" if enabled else " disabled")
+    return f'<button data-act="{act}" data-index="{index}"{more}>{label}</button>'
+
+
+def post_bubble(text: str) -> str:
+    return f'<div class="bubble seeker"><p dir="auto">{escape(text)}</p></div>'
+
+
+def strategy_label(strategy: str, *notes: str) -> str:
+    label = f'<span class="strategy" style="--strategy: {STRATEGY_COLOURS[strategy]}">{escape(strategy)}</span>'
+    return f"<small>{' · '.join([label, *map(escape, filter(None, notes))])}</small>"
+
+
+def caveat(turn: Turn) -> str:
+    notes = {
+        SAFETY: "pre-written, not by the model",
+        SELF_DISCLOSURE: "an illustration of the strategy: an AI has no life",
+    }
+    return notes.get(turn.strategy, "")
+
+
+def waiting_mark(place: int) -> str:
+    text = f"You are number {place} in the queue." if place else '<span aria-label="Writing a reply">• • •</span>'
+    return f'<div class="waiting" role="status">{text}</div>'
+
+
+def transcript(
+    session: Session, resources: Mapping[str, str], selected: int | None = None, place: int | None = None
+) -> str:
+    """`place` is given while a reply is awaited."""
+    parts, children = [], session.children()
+    for index in session.path():
+        exchange = session.exchanges[index]
+        parts.append(post_bubble(exchange.post))
+        versions = _versions(children[exchange.parent], index)
         if exchange.turn:
-            parts.append(_reply(exchange.turn))
-    if waiting:
-        parts.append('<div class="waiting" aria-label="Writing a reply">•••</div>')
+            parts.append(_reply(exchange, exchange.turn, index, index == selected != session.tip, versions))
+        elif place is None:
+            parts.append(versions)
+    if place is not None:
+        parts.append(waiting_mark(place))
     if not session.exchanges:
         buttons = "".join(f'<button class="opener">{escape(text)}</button>' for text in OPENERS)
         greeting = "<h2>What is on your mind?</h2><p>Write below, or try one of these.</p>"
         parts.append(f'<div class="welcome">{greeting}{buttons}</div>')
     banner = f'<div class="help-banner" role="note">{help_text(resources)}</div>' if session.help_shown else ""
-    alert = f'<div class="notice" role="alert">{escape(notice)}</div>' if notice else ""
-    answered = "answered" if session.turns() else ""
-    return f'{banner}<div class="log {answered}" role="log" tabindex="0"><div>{"".join(parts)}</div></div>{alert}'
+    answered = "answered" if session.answered() else ""
+    return f'{banner}<div class="log {answered}" role="log" tabindex="0"><div>{"".join(parts)}</div></div>'
 
 
-def _reply(turn: Turn) -> str:
-    notes = {
-        SAFETY: "pre-written, not by the model",
-        SELF_DISCLOSURE: "an illustration of the strategy: an AI has no life",
-    }
-    note = notes.get(turn.strategy, "your choice" if turn.forced else "")
-    label = f'<span class="strategy">{escape(turn.strategy)}</span>{f" · {note}" if note else ""}'
-    colour = STRATEGY_COLOURS[turn.strategy]
-    content = f"<small>{label}</small><p>{escape(turn.text)}</p>"
-    return f'<div class="bubble supporter" style="--strategy: {colour}">{content}</div>'
+def _versions(versions: list[int], index: int) -> str:
+    if len(versions) == 1:
+        return ""
+    at = versions.index(index)
+    earlier = button("‹", "version", versions[at - 1], "Earlier version", at > 0)
+    later = button("›", "version", versions[(at + 1) % len(versions)], "Later version", at + 1 < len(versions))
+    return f'<span class="versions">{earlier}{at + 1} of {len(versions)}{later}</span>'
+
+
+def _reply(exchange: Exchange, turn: Turn, index: int, looked_back_at: bool, versions: str) -> str:
+    steered = "feeling set by you" if exchange.seeker_emotion or exchange.system_emotion else ""
+    label = strategy_label(turn.strategy, caveat(turn) or ("your choice" if turn.forced else ""), steered)
+    redo = button("Redo this turn", "retry", index) if looked_back_at else ""
+    return (
+        f'<div class="bubble supporter{" selected" * looked_back_at}" data-act="select" data-index="{index}">'
+        f'<button data-act="select" data-index="{index}" title="Show this turn in the panels">{label}</button>'
+        f"<p>{escape(turn.text)}</p>{f'<nav>{versions}{redo}</nav>' if versions or redo else ''}</div>"
+    )

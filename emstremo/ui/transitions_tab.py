@@ -1,25 +1,38 @@
 """The Transitions tab: Figure 3's seven graphs, and any matrix as a heatmap."""
 
-from typing import Any
+from typing import Annotated
 
 import gradio as gr
+from pydantic import AfterValidator, BaseModel
 
 from emstremo.figures.graph import FEW_DIALOGUES
 from emstremo.figures.transitions import graph_figure, heatmap_figure
-from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, SELF_DISCLOSURE, STRATEGIES
+from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, SELF_DISCLOSURE, STRATEGIES, resolve_strategy
+from emstremo.ui.controls import figures, html, report, slot
 from emstremo.ui.models import Models
-from emstremo.ui.plots import plot_slot, plot_value
+from emstremo.ui.protocol import Patches
+from emstremo.ui.queue import Queue
 
 EXPLANATION = (
     "<p>Each strategy has a learned matrix that turns your feeling into the tone of the reply. A graph shows how one "
     "strategy differs from the baseline; point at a line for its value. "
     f"† marks a feeling seen in fewer than {FEW_DIALOGUES} training dialogues: trust its row less.</p>"
 )
+GRAPHS = [f"graph-{number}" for number in range(1, len(STRATEGIES))]
 
 
-def build_transitions_tab(tab: gr.Tab, models: Models, model: gr.Dropdown) -> None:
+class Choices(BaseModel):
+    model: str | None = None
+    baseline: Annotated[str, AfterValidator(resolve_strategy)] = SELF_DISCLOSURE
+    matrix: Annotated[str, AfterValidator(resolve_strategy)] = STRATEGIES[0]
+    seekers: list[str] | None = None
+    systems: list[str] | None = None
+    threshold: float | None = None
+
+
+def build_transitions_tab(models: Models) -> None:
     first = models.transitions[models.default]
-    gr.HTML(EXPLANATION, js_on_load=None)
+    html(EXPLANATION + slot("transitions-notice", "notice"))
     with gr.Row():
         baseline = gr.Dropdown(STRATEGIES, value=SELF_DISCLOSURE, label="Baseline strategy", filterable=False)
         seekers = gr.Dropdown(
@@ -29,24 +42,19 @@ def build_transitions_tab(tab: gr.Tab, models: Models, model: gr.Dropdown) -> No
             EMOTIONS, value=first.heaviest_system_emotions(), multiselect=True, label="Tones of the reply", scale=2
         )
         threshold = gr.Slider(0, 0.3, value=0, step=0.005, label="Hide differences under", min_width=290)
-    with gr.Column(elem_id="graphs"):
-        graphs = [plot_slot() for _ in STRATEGIES[1:]]
+    html(figures(*GRAPHS), elem_id="graphs")
     matrix = gr.Dropdown(STRATEGIES, label="Matrix to show", filterable=False)
-    heatmap = plot_slot(elem_id="heatmap")
+    html(slot("heatmap", "figure"))
+    report("transitions", baseline=baseline, seekers=seekers, systems=systems, threshold=threshold, matrix=matrix)
 
-    def draw_graphs(name: str, base: str, seeker: list[str], system: list[str], least: float | None) -> list[Any]:
-        transitions = models.transitions[name]
-        others = (strategy for strategy in STRATEGIES if strategy != base)
-        return [plot_value(graph_figure(transitions.graph(each, base, seeker, system, least or 0))) for each in others]
 
-    def draw_heatmap(name: str, strategy: str) -> Any:
-        return plot_value(heatmap_figure(models.transitions[name], strategy))
-
-    # Drawn when the tab opens: a plot drawn while hidden gets the wrong size.
-    drawings: list[tuple[Any, list[Any], list[gr.Plot]]] = [
-        (draw_graphs, [model, baseline, seekers, systems, threshold], graphs),
-        (draw_heatmap, [model, matrix], [heatmap]),
+async def draw_transitions(models: Models, _: Queue, chosen: Choices) -> Patches:
+    transitions, first = models.transitions[models.known(chosen.model)], models.transitions[models.default]
+    # Untouched controls still show the first model's leading emotions.
+    shown = chosen.seekers or first.commonest_seeker_emotions(), chosen.systems or first.heaviest_system_emotions()
+    graphs = [
+        graph_figure(transitions.graph(strategy, chosen.baseline, *shown, chosen.threshold or 0))
+        for strategy in STRATEGIES
+        if strategy != chosen.baseline
     ]
-    for draw, inputs, outputs in drawings:
-        triggers = [tab.select, *(control.change for control in inputs)]
-        gr.on(triggers, draw, inputs, outputs, show_progress="hidden", trigger_mode="always_last", concurrency_limit=2)
+    yield {"plots": {**dict(zip(GRAPHS, graphs, strict=True)), "heatmap": heatmap_figure(transitions, chosen.matrix)}}

@@ -1,31 +1,41 @@
 """Reads dialogues in ESConv's form and cuts them into examples: a context and the reply that followed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, model_validator
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, Field, model_validator
 
-from emstremo.conversation import ANY_CASE, Conversation, Message
-from emstremo.labels import SEEKER_EMOTIONS, resolve_strategy
+from emstremo.conversation import Conversation, Message, Text
+from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, resolve_emotion, resolve_strategy
 from emstremo.storage import read_records
 
+# As in the split files, then as in the authors' unsplit ESConv.json.
+SPEAKERS = {"usr": "usr", "sys": "sys", "seeker": "usr", "supporter": "sys", "speaker": "usr", "listener": "sys"}
+
 Strategy = Annotated[str, AfterValidator(resolve_strategy)]
+SeekerEmotion = Annotated[str, AfterValidator(lambda name: resolve_emotion(name, SEEKER_EMOTIONS))]
+Tone = Annotated[str, AfterValidator(lambda name: resolve_emotion(name, EMOTIONS))]
 
 
-def _seeker_emotion(name: str) -> str:
-    if (emotion := name.strip().lower()) not in SEEKER_EMOTIONS:
-        raise ValueError(f"{name!r} is not one of {', '.join(SEEKER_EMOTIONS)}")
-    return emotion
+def _speaker(name: str) -> str:
+    if (speaker := name.strip().lower()) not in SPEAKERS:
+        raise ValueError(f"{name[:40]!r} is not one of {', '.join(SPEAKERS)}")
+    return SPEAKERS[speaker]
 
 
 class Line(BaseModel):
-    speaker: Annotated[Literal["usr", "sys"], ANY_CASE]
-    text: Annotated[str, AfterValidator(lambda text: " ".join(text.split()))]
-    strategy: Strategy | None = None
+    speaker: Annotated[str, AfterValidator(_speaker)]
+    text: Annotated[Text, AfterValidator(lambda text: " ".join(text.split()))] = Field(
+        validation_alias=AliasChoices("text", "content")
+    )
+    strategy: Strategy | None = Field(
+        None, validation_alias=AliasChoices("strategy", AliasPath("annotation", "strategy"))
+    )
     alternatives: dict[Strategy, str] = {}
+    tones: dict[Tone, str] = {}  # the same strategy, with other feelings
 
     @model_validator(mode="after")
     def _supporter_has_strategy(self) -> Self:
@@ -38,8 +48,8 @@ class Line(BaseModel):
 
 
 class Dialogue(BaseModel):
-    emotion_type: Annotated[str, AfterValidator(_seeker_emotion)]
-    situation: str = ""
+    emotion_type: SeekerEmotion
+    situation: Text = ""
     dialog: Annotated[list[Line], AfterValidator(lambda lines: [line for line in lines if line.text])]
 
 
@@ -49,6 +59,7 @@ class Example:
     reply: str
     strategy: str
     seeker_emotion: str
+    tone: str | None = None  # if the reply was written to have one
 
     def without(self, situation: bool, strategies: bool) -> "Example":
         """The example as a user who gives no situation, or no strategy labels, would send it."""
@@ -56,7 +67,7 @@ class Example:
         if strategies:
             messages = [message.model_copy(update={"strategy": None}) for message in messages]
         context = Conversation(messages=messages, situation=None if situation else self.context.situation)
-        return Example(context, self.reply, self.strategy, self.seeker_emotion)
+        return replace(self, context=context)
 
 
 def read_esconv(folder: Path, split: str) -> list[Dialogue]:
@@ -77,6 +88,8 @@ def examples_of(dialogue: Dialogue, joined: bool = True, alternatives: bool = Fa
         context = Conversation(messages=messages[:index], situation=dialogue.situation)
         for strategy, reply in replies.items():
             yield Example(context, reply, strategy, dialogue.emotion_type)
+        for tone, reply in line.tones.items() if alternatives else ():
+            yield Example(context, reply, str(line.strategy), dialogue.emotion_type, tone)
 
 
 def all_examples(dialogues: Sequence[Dialogue], joined: bool = True) -> list[Example]:

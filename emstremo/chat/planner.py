@@ -1,0 +1,97 @@
+"""Decides all of a turn but its words: the seeker's emotion, the strategy, and the tone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from emstremo.chat import policy
+from emstremo.chat.reader import Reader
+from emstremo.chat.rows import Content
+from emstremo.chat.scheduler import Draft, Job
+from emstremo.chat.writer import Steps
+from emstremo.conversation import Request, Turn
+from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
+from emstremo.model.inputs import Contexts, Nodes
+from emstremo.model.network import Reading
+from emstremo.perception.cache import VectorCache
+from emstremo.perception.labeller import Labeller
+from emstremo.runtime.base import Runtime
+from emstremo.safety.guard import Verdict
+
+
+@dataclass
+class Plan:
+    turn: Turn  # its text is empty, unless the guard wrote it
+    history: Content
+    nodes: Nodes
+    opening: Tensor
+    memory: Tensor | None
+
+    def job(self, steps: Steps, most_tokens: int, draft: Draft) -> Job:
+        return Job(self.history, self.nodes, self.opening, self.memory, steps, most_tokens, draft)
+
+
+class Planner:
+    def __init__(self, runtime: Runtime, reader: Reader, labeller: Labeller, raw: bool) -> None:
+        self._runtime, self._reader, self._raw = runtime, reader, raw
+        self._message_emotions = VectorCache(labeller, 256)
+        self._last: tuple[bytes, Contexts, Reading] | None = None
+
+    @torch.inference_mode()
+    def plan(self, request: Request, verdict: Verdict) -> Plan:
+        request, network = request.within_limits(), self._runtime.network
+        contexts, reading = self._read(request)
+        log_p_e, log_p_g = network.aligner(reading.h, contexts.cues)
+        strategy_policy = _labelled(STRATEGIES, log_p_g.exp())
+        forced = request.strategy is not None and not verdict.reply
+        if verdict.reply:
+            strategy = SAFETY
+        elif request.strategy:
+            strategy = request.strategy
+        elif self._raw:
+            strategy = STRATEGIES[int((log_p_g + log_p_g.new_tensor(network.config.prior_correction)).argmax())]
+        else:
+            strategy = policy.choose(strategy_policy, request.replies(), verdict.recent_danger)
+
+        # Otherwise one-hot: the label beside a reply is the one that produced it.
+        mixed = strategy == SAFETY or (self._raw and not forced and not self._reader.causal)
+        p_g = _set_to(None if mixed else strategy, STRATEGIES, log_p_g.exp())
+        p_e = _set_to(None if verdict.reply else request.seeker_emotion, SEEKER_EMOTIONS, log_p_e.exp())
+        p_v = _set_to(
+            None if verdict.reply else request.system_emotion, EMOTIONS, network.aligner.system_emotion(p_e, p_g)
+        )
+        turn = Turn(
+            text=verdict.reply or "",
+            strategy=strategy,
+            forced=forced,
+            strategy_policy=strategy_policy,
+            seeker_emotion=_labelled(SEEKER_EMOTIONS, p_e),
+            message_emotion=_labelled(EMOTIONS, self._message_emotions([request.last_post()])),
+            system_emotion=_labelled(EMOTIONS, p_v),
+            risk=verdict.risk,
+        )
+        history = list(zip(contexts.tokens[0].tolist(), contexts.roles[0].tolist(), strict=True))
+        opening = network.opening(network.prefixes(p_v, p_g))[0]
+        return Plan(turn, history if self._reader.causal else [], contexts.nodes, opening, reading.memory)
+
+    def _read(self, request: Request) -> tuple[Contexts, Reading]:
+        """The last reading is kept: a retry, or another strategy, needs the same one."""
+        key = blake2b(request.model_dump_json(include={"messages", "situation"}).encode()).digest()
+        last = self._last
+        if not last or last[0] != key:
+            contexts = self._reader.contexts([request], written_style=not self._raw)
+            last = self._last = key, contexts, self._runtime.read(contexts)
+        return last[1:]
+
+
+def _set_to(label: str | None, labels: Sequence[str], otherwise: Tensor) -> Tensor:
+    return one_hot(torch.tensor([labels.index(label)]), len(labels)).to(otherwise) if label else otherwise
+
+
+def _labelled(labels: Sequence[str], probabilities: Tensor) -> dict[str, float]:
+    row = probabilities[0].cpu().double()
+    return dict(zip(labels, (row / row.sum()).tolist(), strict=True))

@@ -1,0 +1,68 @@
+"""The network in torch: in half precision on a GPU, or in fp32 as the reference."""
+
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+from emstremo.model.inputs import Contexts, Output, Packed
+from emstremo.model.network import Network, Reading
+from emstremo.runtime.attention import Layout, torch_kernel
+from emstremo.runtime.base import Pass, Runtime
+from emstremo.runtime.cache import SPAN_STEP, Cache
+
+CAPTURED_GRAPHS = 32
+CAPTURED_TOKENS = 8
+
+
+class TorchRuntime(Runtime):
+    span_step = SPAN_STEP  # so that passes come in few shapes
+
+    def __init__(self, network: Network, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__(network)
+        self.dtype, self._pass = dtype, Pass(network, torch_kernel)
+        for layer in network.backbone.modules():
+            if isinstance(layer, torch.nn.Linear):  # norms and positions keep their precision
+                layer.to(dtype)
+        self._graphs: LRUCache[object, tuple[Any, Any, tuple[Tensor, ...]]] = LRUCache(CAPTURED_GRAPHS)
+
+    def precision(self) -> torch.autocast:
+        half = self.dtype != torch.float32
+        return torch.autocast(self.network.device.type, self.dtype if half else None, half, cache_enabled=False)
+
+    def read(self, contexts: Contexts) -> Reading:
+        with self.precision():
+            reading = self.network.read(contexts)
+            return Reading(reading.h.float(), memory=self.network.memory(reading))
+
+    def new_cache(self, length: int) -> Cache:
+        self._graphs.clear()  # they point into the old one
+        return super().new_cache(length)
+
+    def _run(self, packed: Packed, layouts: list[Layout], cache: Cache, rows: range) -> Output:
+        inputs = tree_map(lambda tensor: tensor.to(self.network.device), (packed, layouts))
+        with self.precision():
+            if self.network.device.type == "cuda" and len(rows) == 1 and len(packed.kinds) <= CAPTURED_TOKENS:
+                outputs = self._replay(inputs, cache, rows)
+            else:
+                outputs = self._pass(*inputs, cache.tensors(rows))
+        return Output(outputs[0].cpu(), outputs[1].cpu())
+
+    def _replay(self, inputs: Any, cache: Cache, rows: range) -> tuple[Tensor, ...]:
+        """A short pass spends its time launching kernels, and a CUDA graph launches them all at once."""
+        key = (rows, *(tensor.shape for tensor in tree_leaves(inputs)))
+        with torch.cuda.device(self.network.device):
+            if key not in self._graphs:
+                fixed, graph, stream = tree_map(torch.clone, inputs), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+                torch.cuda.synchronize()
+                with torch.cuda.stream(stream):  # libraries set themselves up in a first run, which is not captured
+                    self._pass(*fixed, cache.tensors(rows))
+                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                    outputs = self._pass(*fixed, cache.tensors(rows))
+                self._graphs[key] = graph, fixed, outputs
+            graph, fixed, outputs = self._graphs[key]
+            tree_map(Tensor.copy_, fixed, inputs)
+            graph.replay()
+            return outputs
