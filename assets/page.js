@@ -56,17 +56,20 @@ async function run(tab, action, onPatch = () => {}) {
 // Actions that change the conversation run one at a time.
 async function chat(kind, more = {}) {
   if (busy()) return void (stale ||= kind === "show");
-  const changes = !["show", "export-json", "export-csv"].includes(kind);
+  const changes = kind !== "show" && !kind.startsWith("export");
   const writes = kind === "send" || kind === "retry";
   let unconfirmed = more.text; // typed text that the server has not yet kept
   document.body.classList.toggle("busy", changes);
   const offers = kind === "pick" || state.chat.view !== "panels" ? state.chat.offers : undefined;
   const whole = await run("chat", { ...state.chat, offers, situation: field("situation").value, kind, ...more }, (patch) => {
-    if (patch.state?.session) unconfirmed = "";
     if ("situation" in patch) type("situation", patch.situation);
+    if (patch.state?.session) {
+      unconfirmed = "";
+      document.body.classList.toggle("answered", patch.state.answered);
+      save();
+    }
     if (patch.download) download(patch.download);
     giveBack(patch.give_back);
-    if (patch.state?.session) save();
   });
   giveBack(unconfirmed);
   if (!changes) return;

@@ -1,7 +1,10 @@
 """The command line. Heavy imports wait until a command needs them, so that --help is instant."""
 
+import gc
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from io import BufferedIOBase
 from pathlib import Path
@@ -57,11 +60,12 @@ def serve(
 ) -> None:
     """Serve the page."""
     typer.echo("Loading the models. The first start downloads them.", err=True)
-    from emstremo.ui.models import Models
-    from emstremo.ui.queue import Queue
-    from emstremo.ui.server import launch
+    with _starting():
+        from emstremo.ui.models import Models
+        from emstremo.ui.queue import Queue
+        from emstremo.ui.server import launch
 
-    page = launch(Models(model, device, region), Queue(), host, port, share, login, browser and sys.stdout.isatty())
+        page = launch(Models(model, device, region), Queue(), host, port, share, login, browser and sys.stdout.isatty())
     typer.echo(f"Emstremo is at {page.share_url or page.local_url}")
     page.block_thread()
 
@@ -76,11 +80,13 @@ def reply(
     exact: Exact = False,
 ) -> None:
     """Answer requests: one JSON line out for each line in."""
-    from emstremo.chat.batch import answer_lines
-    from emstremo.chat.supporter import Emstremo
+    with _starting():
+        from emstremo.chat.batch import answer_lines
+        from emstremo.chat.supporter import Emstremo
 
+        supporter = Emstremo.load(model, device, region, raw, exact)
     failed = False
-    for answer in answer_lines(Emstremo.load(model, device, region, raw, exact), cast(BufferedIOBase, file)):
+    for answer in answer_lines(supporter, cast(BufferedIOBase, file)):
         typer.echo(json.dumps(answer))
         failed |= "error" in answer
     raise typer.Exit(int(failed))
@@ -157,6 +163,17 @@ def evaluate(
 
     figures = commands.evaluate(model, data, split, targets, contexts, forced, replies, device, exact)
     typer.echo(json.dumps(figures, indent=1))
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Start-up makes millions of objects that stay; looking through them for garbage takes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,6 +95,17 @@ def corpus(tmp_path_factory):
     for split, part in {"train": dialogues[:12], "valid": dialogues[12:]}.items():
         (folder / f"{split}.txt").write_text("".join(json.dumps(each.model_dump()) + "\n" for each in part))
     return folder
+
+
+def as_file(content, name="chat.json"):
+    """As the page sends it."""
+    content = content.encode() if isinstance(content, str) else content
+    return {"name": name, "size": len(content), "base64": b64encode(content).decode()}
+
+
+def session_after(patches):
+    sessions = [patch["state"]["session"] for patch in patches if "session" in patch.get("state", {})]
+    return sessions[-1] if sessions else None
 
 
 def free_port():

@@ -1,5 +1,6 @@
 """The page in a real browser, on the shipped checkpoints."""
 
+import csv
 import shutil
 from xml.etree import ElementTree
 
@@ -8,7 +9,9 @@ import pytest
 from conftest import served
 from playwright.sync_api import expect, sync_playwright
 
+from emstremo.corpus import examples_of, read_esconv
 from emstremo.figures.graph import Transitions
+from emstremo.labels import STRATEGIES
 from emstremo.model.checkpoint import find_checkpoint, read_transitions
 
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 800}
@@ -90,7 +93,7 @@ def test_a_first_chat_from_the_keyboard_fits_a_laptop(visit, server):
     expect(page.locator("#policy-panel")).to_contain_text("You chose Reflection")
     expect(page.locator("#graph-panel")).to_contain_text("Reflection against Self-disclosure")
     expect(page.locator("#system-panel .scatterlayer .point")).to_have_count(12)
-    for figure in page.locator("#panels .figure").all():
+    for figure in page.locator("#panels .figure:visible").all():
         assert_fits(figure)
     assert page.evaluate("document.documentElement.scrollHeight") <= LAPTOP["height"]
     peers = {each.raddr.ip for each in psutil.Process(server.pid).net_connections() if each.raddr}
@@ -142,12 +145,17 @@ def test_a_second_enter_is_refused_and_stop_leaves_a_usable_chat(visit):
     expect(page.locator(".seeker")).to_have_text([POST])
     expect(page.get_by_label("Your message")).to_have_value("And more.")
 
+    page.route("**/page/chat", lambda route: None, times=1)  # never answered
     page.keyboard.press("Enter")
-    page.wait_for_function("document.querySelectorAll('.seeker').length == 2")
-    page.locator("#stop").dispatch_event("click")
+    press(page, "Stop")
     idle(page)
+    expect(page.get_by_label("Your message")).to_have_value("And more.")
+    page.route("**/page/chat", lambda route: route.abort(), times=1)  # as while the server restarts
+    page.keyboard.press("Enter")
+    expect(page.locator("#chat-notice")).to_contain_text("out of reach")
+    expect(page.get_by_label("Your message")).to_have_value("And more.")
     say(page, "Still here.")
-    expect(page.locator(".seeker")).to_have_text([POST, "And more.", "Still here."])
+    expect(page.locator(".seeker")).to_have_text([POST, "Still here."])
 
 
 def test_messages_show_exactly_as_typed(visit):
@@ -163,14 +171,14 @@ def test_an_over_long_message_stays_in_the_box(visit):
     page, text = visit(), "It rained. " * 2000
     page.get_by_label("Your message").fill(text)
     press(page, "Send")
-    expect(page.locator(".notice")).to_contain_text("the limit is 20,000")
+    expect(page.locator("#chat-notice")).to_contain_text("the limit is 20,000")
     expect(page.get_by_label("Your message")).to_have_value(text)
 
 
 def test_help_is_always_there_and_stays_after_danger(visit):
     page = visit(viewport=PHONE)
-    tab = page.get_by_role("tab", name="Transitions").bounding_box()
-    assert tab["x"] + tab["width"] <= page.locator("#model").bounding_box()["x"]
+    picker = page.locator("#model").bounding_box()
+    assert picker["x"] + picker["width"] <= page.locator("#get-help").bounding_box()["x"]
     page.get_by_role("link", name="Get help now").click()
     expect(page.locator("#help")).to_be_visible()
     page.keyboard.press("Escape")
@@ -182,6 +190,93 @@ def test_help_is_always_there_and_stays_after_danger(visit):
     expect(page.locator(".help-banner")).to_contain_text("988")
     assert page.locator("#policy-panel").bounding_box()["y"] > page.locator("#message").bounding_box()["y"]
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def choose_file(page, button, path):
+    with page.expect_file_chooser() as chooser:
+        press(page, button)
+    chooser.value.set_files(path)
+
+
+def test_compare_look_back_redo_export_and_import(visit, tmp_path):
+    page = visit()
+    say(page, POST)
+    open_tab(page, "Compare")
+    expect(page.locator("#compare .card .strategy")).to_have_text(list(STRATEGIES))
+    with page.expect_download() as table:
+        press(page, "Export this comparison")
+    rows = csv.DictReader(table.value.path().read_text("utf-8-sig").splitlines())
+    assert [row["reply"] for row in rows] == page.locator("#compare .card p").all_inner_texts()
+    card = page.locator("#compare .card").nth(6)
+    picked = card.locator("p").inner_text()
+    card.get_by_role("button").click()
+    expect(page.locator(".supporter p")).to_have_text(picked)
+    idle(page)
+    open_tab(page, "This turn")
+    say(page, "I can't pay the rent.")
+    expect(page.locator("#policy-panel")).to_contain_text("turn 2")
+    dot = page.locator("#policy-panel .scatterlayer .point").first.bounding_box()
+    page.mouse.click(dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2, delay=50)
+    expect(page.locator("#policy-panel")).to_contain_text("You chose Information")
+    pick(page, "Strategy", "Others")
+    press(page, "Redo this turn")
+    expect(page.locator(".supporter .strategy")).to_have_text(["Others"])
+    idle(page)
+    press(page, "Earlier version")
+    expect(page.locator(".seeker")).to_have_count(2)
+    idle(page)
+    page.locator(".supporter p").last.click()
+    expect(page.locator("#policy-panel")).to_contain_text("turn 2")
+    with page.expect_download() as saved:
+        press(page, "Export JSON")
+
+    other = visit()
+    choose_file(other, "Import", saved.value.path())
+    for part in (".log", "#system-panel"):
+        expect(other.locator(part)).to_have_text(page.locator(part).text_content())
+    (tmp_path / "notes.txt").write_text("hello")
+    choose_file(other, "Import", tmp_path / "notes.txt")
+    expect(other.locator("#chat-notice")).to_contain_text("notes.txt is not JSON")
+    expect(other.locator(".seeker")).to_have_count(2)
+    with other.expect_download() as table:
+        press(other, "Export CSV")
+    assert table.value.path().read_bytes().startswith(b"\xef\xbb\xbfturn,message")
+
+
+def test_why_this_tone_and_what_if(visit):
+    page = visit()
+    say(page, POST)
+    open_tab(page, "Why this tone")
+    expect(page.locator("#terms tr")).to_have_count(7)
+    expect(page.locator("#nodes-plot .point")).to_have_count(8)
+    assert_fits(page.locator("#flow-plot"))
+    open_tab(page, "What if")
+    expect(page.locator("#what-if .card").last).to_contain_text("In the chat")
+    pick(page, "If the tone were", "gratitude")
+    expect(page.locator("#what-if .card").last).to_contain_text("tone: gratitude 100%")
+    press(page, "Use this reply")
+    expect(page.locator(".supporter")).to_contain_text("feeling set by you")
+
+
+def test_replay_figure_4_and_about(visit, corpus):
+    page, dialogue = visit(), read_esconv(corpus, "valid")[2]
+    open_tab(page, "Replay")
+    choose_file(page, "Open a file", corpus / "valid.txt")
+    page.get_by_label("Dialogue", exact=True).select_option(index=2)
+    for example in list(examples_of(dialogue))[:2]:
+        expect(page.locator("#replay .card").first).to_contain_text(example.reply)
+        expect(page.locator("#replay .card").last.locator(".strategy")).to_have_count(1)
+        press(page, "Next ›")
+    expect(page.locator("#replay-policy-panel")).to_contain_text("turn 3")
+    open_tab(page, "Tone over time")
+    expect(page.locator("#course-plot")).to_contain_text("4 dialogues of the open file.")
+    expect(page.locator("#course-plot .legendtext")).to_have_count(10)
+    open_tab(page, "About")
+    expect(page.locator("#about .strategy")).to_have_text(list(STRATEGIES))
 
 
 def test_the_transitions_tab_in_the_dark(visit):

@@ -1,19 +1,15 @@
-"""The server over HTTP: what it exposes, what it keeps, and what it says when busy."""
+"""The server over HTTP: what it exposes, what it keeps, a crowd, and the OpenAI routes."""
 
 import json
-from uuid import uuid4
+from concurrent.futures import ThreadPoolExecutor
 
-import anyio
 import httpx
+import openai
 import psutil
 import pytest
-from conftest import ROOT, served
+from conftest import ROOT, as_file, served, session_after
 
-from emstremo.chat.supporter import Emstremo
-from emstremo.ui.models import Models, Queue
-from emstremo.ui.responder import Responder
-
-LOGIN = ("teacher", "pässword")
+LOGIN = ("teacher", "password")
 MARKER = "zanzibarquux"
 
 
@@ -27,21 +23,12 @@ def server(tiny_checkpoint, tmp_path_factory):
 def client(server):
     # No kept connections: the server drops one after an error, which would fail the next request.
     with httpx.Client(base_url=server.url, auth=LOGIN, timeout=60, headers={"Connection": "close"}) as connected:
-        (connected.respond,) = (
-            each["id"] for each in connected.get("/config").json()["dependencies"] if each["api_name"] == "respond"
-        )
         yield connected
 
 
 def visit(client, action):
-    """One action by a new visitor; returns the page's HTML and the conversation that the browser would keep."""
-    visitor = {"session_hash": uuid4().hex}
-    client.post("/gradio_api/queue/join", json={"data": [json.dumps(action)], "fn_index": client.respond, **visitor})
-    events = [
-        json.loads(line[5:]) for line in client.get("/gradio_api/queue/data", params=visitor).text.split("\n\n") if line
-    ]
-    html, state, *_ = next(event for event in events if event["msg"] == "process_completed")["output"]["data"]
-    return html, json.loads(state)["session"]
+    """One action by a new visitor; returns the conversation that the browser would keep."""
+    return session_after(map(json.loads, client.post("/page/chat", json=action).text.splitlines()))
 
 
 def test_it_listens_on_loopback_only(server):
@@ -57,7 +44,10 @@ def test_it_listens_on_loopback_only(server):
         "/theme.css",
         "/assets/x.js",
         "/gradio_api/info",
-        "/gradio_api/queue/data",
+        "/page/chat",
+        "/page/plotly.js",
+        "/v1/models",
+        "/v1/chat/completions",
         "/gradio_api/startup-events",
     ],
 )
@@ -93,7 +83,11 @@ def test_no_message_reaches_disk_or_log(server, client):
         {"text": "hi", "strategy": MARKER},
     ):
         visit(client, {"kind": "send", "situation": MARKER, **action})
-    client.post("/gradio_api/queue/join", json={"data": [MARKER, MARKER], "fn_index": 999, "session_hash": "x"})
+    session = visit(client, {"kind": "send", "text": MARKER})
+    saved = client.post("/page/chat", json={"kind": "export-json", "session": session}).json()["download"]["text"]
+    assert visit(client, {"kind": "import", "file": as_file(saved)}) == session
+    client.post("/page/replay", json={"file": as_file(MARKER)})
+    client.post("/v1/chat/completions", json={"model": MARKER, "messages": MARKER})
     assert not [path for path in server.folder.rglob("*") if path.is_file() and MARKER.encode() in path.read_bytes()]
 
 
@@ -106,7 +100,7 @@ def test_memory_is_flat_over_500_turns_by_500_visitors(server, client):
                 "text": f"It has rained for {number} days.",
                 "session": session if number % 5 else {},
             }
-            _, session = visit(client, action)
+            session = visit(client, action)
             assert session["exchanges"][-1]["turn"]
         memory = psutil.Process(server.pid).memory_info()
         return memory.rss - getattr(memory, "shared", 0)  # less the mapped weights, which are paged in as they are used
@@ -115,35 +109,65 @@ def test_memory_is_flat_over_500_turns_by_500_visitors(server, client):
     assert turns(range(100, 600)) - warm < 25 * 2**20
 
 
+def test_a_crowd_is_answered_and_each_gets_only_their_own(client):
+    def turn(number):
+        session = visit(client, {"kind": "send", "text": f"It has rained for {number} days."})
+        (exchange,) = session["exchanges"]
+        return exchange
+
+    with ThreadPoolExecutor(30) as crowd:
+        exchanges = list(crowd.map(turn, range(30)))
+    for number, exchange in enumerate(exchanges):
+        alone = {
+            "messages": [{"role": "user", "content": f"It has rained for {number} days."}],
+            "seed": exchange["seed"],
+        }
+        answer = client.post("/v1/chat/completions", json={"model": exchange["model"], **alone}).json()
+        assert answer["choices"][0]["message"]["content"] == exchange["turn"]["text"]
+
+
 @pytest.fixture(scope="module")
-def models(tiny_checkpoint):
-    return Models(str(tiny_checkpoint), "cpu")
+def api(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=":".join(LOGIN), max_retries=0)
 
 
-def views(responder, text):
-    async def collect():
-        return [view async for view in responder.views(json.dumps({"kind": "send", "text": text}))]
-
-    return anyio.run(collect)
-
-
-def test_a_full_queue_says_so_keeps_the_text_and_never_hides_the_help(models):
-    responder = Responder(models, Queue(size=1))
-    with responder.queue.place():
-        (refused,), (helped,) = views(responder, "I had a bad day."), views(responder, "I want to kill myself")
-    assert "Too many people" in refused.notice and (refused.give_back, refused.session.exchanges) == (
-        "I had a bad day.",
-        [],
+def test_the_openai_client_gets_a_reply_whole_and_streamed(api):
+    assert [model.id for model in api.models.list()][1:] == ["chat", "paper"]
+    parts = [{"type": "text", "text": "I lost my job."}]
+    asked = {"model": "chat", "seed": 3, "extra_body": {"strategy": "affirm"}}
+    whole = api.chat.completions.create(messages=[{"role": "user", "content": "I lost my job."}], **asked)
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": parts}]
+    *chunks, usage = api.chat.completions.create(
+        messages=messages, stream=True, stream_options={"include_usage": True}, **asked
     )
-    assert helped.session.turns()[0].strategy == "Safety"
-    assert views(responder, "I had a bad day.")[-1].session.turns() and responder.queue.taken == 0
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == whole.choices[0].message.content
+    assert (chunks[-1].choices[0].finish_reason, chunks[-1].emstremo, usage.usage) == (
+        "stop",
+        whole.emstremo,
+        whole.usage,
+    )
+    assert whole.emstremo["strategy"] == "Affirmation and Reassurance" and len(whole.emstremo["system_emotion"]) == 28
+    short = api.chat.completions.create(messages=messages, max_tokens=3, **asked)
+    assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 3)
+    helped = api.chat.completions.create(messages=[{"role": "user", "content": "I want to kill myself"}], **asked)
+    assert helped.emstremo["risk"] == "suicide" and "988" in helped.choices[0].message.content
 
 
-def test_a_crash_logs_no_message(models, monkeypatch, capsys):
-    def crash(_, request, verdict):
-        raise RuntimeError(request.last_post())
-
-    monkeypatch.setattr(Emstremo, "write", crash)
-    assert views(Responder(models, Queue()), MARKER)[-1].give_back == MARKER
-    log = capsys.readouterr().err
-    assert "RuntimeError" in log and MARKER not in log
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("change", "kind", "cause"),
+    [
+        ({"model": "gpt"}, openai.NotFoundError, "No model 'gpt'"),
+        ({"messages": []}, openai.BadRequestError, "messages"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, openai.BadRequestError, "'text'"),
+        ({"messages": [{"role": "user", "content": "It rained. " * 2000}]}, openai.BadRequestError, "20,000"),
+        ({"extra_body": {"strategy": "hug"}}, openai.BadRequestError, "Unknown strategy"),
+        ({"extra_headers": {"Authorization": "Bearer wrong"}}, openai.AuthenticationError, "login"),
+    ],
+)
+def test_errors_have_openais_shape(api, change, kind, cause, stream):
+    with pytest.raises(kind) as raised:
+        api.chat.completions.create(
+            **{"model": "chat", "messages": [{"role": "user", "content": "Hi"}]} | change, stream=stream
+        )
+    assert cause in raised.value.body["message"] and raised.value.type == "invalid_request_error"

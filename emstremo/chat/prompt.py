@@ -10,6 +10,7 @@ from emstremo.labels import ROLES
 SYSTEM_LINE = "You are a caring AI listener."
 MAX_REPLY_TOKENS = 96
 SITUATION_SHARE = 8  # the situation takes at most an eighth of a causal context
+NEXT_POST_SHARE = 16
 
 Prompt = list[tuple[int, int]]  # (token, role)
 
@@ -49,7 +50,9 @@ class Prompter:
         ]
         # Old messages go half a window at a time: a window that slid every turn would defeat the cache.
         starts = [0, *accumulate(map(len, blocks))]
-        excess = starts[-1] - room
+        # With room left for the next post they go after a reply, and the rest is read again while the person reads.
+        answered = max((at for at, each in enumerate(conversation.messages, 1) if each.role == "assistant"), default=0)
+        excess = max(starts[-1], starts[answered] + limit // NEXT_POST_SHARE) - room
         cut = excess + -excess % (room // 2) if excess > 0 else 0
         kept = [pair for start, block in zip(starts, blocks, strict=False) if start >= cut for pair in block]
         return head + kept + tail

@@ -15,7 +15,7 @@ from emstremo.model.inputs import Kind, Nodes, Output
 from emstremo.runtime.base import Runtime, Stretch
 from emstremo.runtime.cache import MOST_NEW_TOKENS, MOST_ROWS, row_length
 
-CHEAP_TOKENS = 4  # a pass waits on memory, so this many cost about as much as one
+CHEAP_TOKENS = 3  # a pass waits on memory, so this many cost little more than one
 
 Draft = Callable[[Sequence[int], int], list[int]]  # (tokens written, how many more are wanted) -> a guess at them
 

@@ -1,5 +1,6 @@
 """Why a reply has its tone: Eq 4 term by term, the nodes that it attended to, and what a change would do."""
 
+import re
 from collections.abc import Mapping
 
 from emstremo.conversation import Turn
@@ -12,6 +13,8 @@ SHOWN = 4
 NODES_SHOWN = 8
 REST = "the rest"
 HEIGHT = 280
+# The ranker's guesses come from a public list. Nobody in pain should read these about themselves.
+_WOUNDING = re.compile(r"\b(?:die[sd]?|dead|end his life|stupid|worthless|useless|ugly|pathetic|loser|failure|crazy)\b")
 _RELATIONS = {
     "xAttr": "you seem", "xEffect": "you then", "xIntent": "you meant", "xNeed": "you needed", "xReact": "you feel",
     "xWant": "you want", "oEffect": "others then", "oReact": "others feel", "oWant": "others want",
@@ -52,7 +55,7 @@ def flow_figure(terms: Terms, strategy: str) -> Figure:
 
 
 def nodes_figure(attention: Mapping[str, float]) -> Figure:
-    names = leading(attention, NODES_SHOWN)
+    names = leading({name: share for name, share in attention.items() if not _WOUNDING.search(name)}, NODES_SHOWN)
     parts = [name.removeprefix("[").split("] ", 1) for name in names]
     bars = _bars([f"{_RELATIONS[relation]}: {tail}" for relation, tail in parts], [attention[name] for name in names])
     subtitle = f"The reply's attention, over {len(attention)} guesses<br>about your situation."

@@ -33,7 +33,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             f"you: {graph.nodes[seeker]['emotion']} → reply: {graph.nodes[system]['emotion']}<br>"
             f"{edge['weight']:+.3f} ({edge['probability']:.3f} against {edge['baseline_probability']:.3f})"
         )
-        hovers += [(x, ends[0] + x * (ends[1] - ends[0]), text) for x in (0.12, 0.27, 0.42, 0.58, 0.73, 0.88)]
+        hovers += [(x, ends[0] + x * (ends[1] - ends[0]), text) for x in (0.2, 0.4, 0.6, 0.8)]
     xs, ys, texts = zip(*hovers, strict=True) if hovers else ((), (), ())
     # A line answers the pointer only at its ends, so unseen points lie along it.
     traces.append(
@@ -69,7 +69,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             f"{SHORT_NAMES[graph.graph['strategy']]} against {SHORT_NAMES[graph.graph['baseline']]}",
             subtitle or "Red: this tone is likelier. Grey: less likely.",
             max(height, 90 + 18 * max(map(len, sides.values()))),
-            margin={"l": 100, "r": 100, "t": 64, "b": 28},
+            margin={"l": 100, "r": 100, "t": 64, "b": 28, "autoexpand": False},
             hovermode="closest",
             xaxis=hidden | {"range": [-0.03, 1.03], "tickvals": [0, 1], "ticktext": ["<b>reply</b>", "<b>you</b>"]},
             yaxis=hidden | {"range": [1, 0], "showticklabels": False},

@@ -88,7 +88,7 @@ def _panel(title: str, subtitle: str, symbol: str, rows_and_headings: Sequence[_
         "orientation": "h",
         "marker": {"color": [row.colour for row in rows.values()]},
         "customdata": [row.label for row in rows.values()],
-        "texttemplate": "%{x:.0%}",
+        "text": [f"{share:.0%}" for share in now],
         "textposition": "outside",
         "cliponaxis": False,
         "hovertemplate": f"%{{customdata}}: %{{x:.1%}}<extra>{symbol}</extra>",
@@ -111,7 +111,7 @@ def _panel(title: str, subtitle: str, symbol: str, rows_and_headings: Sequence[_
         "customdata": [[row.label, row.course[turn]] for turn, _, row in cells],
         "hovertemplate": f"turn %{{x}}, %{{customdata[0]}}: %{{customdata[1]:.1%}}<extra>{symbol}</extra>",
     }
-    axis = {"fixedrange": True, "showgrid": False, "zeroline": False, "automargin": True}
+    axis = {"fixedrange": True, "showgrid": False, "zeroline": False}
     course_title = "by turn (◆ used)" if any(row.used for row in rows.values()) else "by turn"
     return {
         "data": [bars, dots],
@@ -119,15 +119,16 @@ def _panel(title: str, subtitle: str, symbol: str, rows_and_headings: Sequence[_
             title,
             "<br>".join(wrap(subtitle, 56)),
             PANEL_HEIGHT,
+            margin={"l": 122, "r": 10, "t": 68, "b": 40, "autoexpand": False},  # a fitted margin means drawing twice
             shapes=[band | {"fillcolor": FAINT, "opacity": 0.6, "line": {"width": 0}}],
             xaxis=axis
             | {
                 "domain": [0, 0.46],
                 "range": [0, 1.45 * max(now)],
                 "tickvals": [0.5 * max(now)],
-                "ticktext": [" "],
-                "title": {"text": f"turn {at + 1}", "font": {"size": 11}, "standoff": 2},
-                "tickfont": {"size": 10},
+                "ticktext": [f"turn {at + 1}"],
+                "tickfont": {"size": 11},
+                "tickangle": 0,
             },
             xaxis2=axis
             | {

@@ -28,7 +28,7 @@ ACTIONS = {
 def build_chat_tab(page: gr.Blocks, model: gr.Dropdown) -> None:
     with gr.Row(elem_id="chat-layout"):
         with gr.Column(scale=5, min_width=320, elem_id="chat-column"):
-            html(slot("transcript") + slot("chat-notice", "notice"), elem_id="conversation")
+            html(slot("said", "", slot("transcript") + slot("chat-notice", "notice")), elem_id="conversation")
             with gr.Row(elem_id="composer"):
                 gr.Textbox(
                     label="Your message",

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,7 +10,7 @@ from pydantic_core import from_json
 
 from emstremo.conversation import Text
 from emstremo.errors import EmstremoError, explain
-from emstremo.ui.session import DISTRIBUTIONS, Session
+from emstremo.ui.session import DISTRIBUTIONS, Exchange, Session
 
 FORMAT, VERSION = "emstremo-conversation", 1
 _OF_EXCHANGE = ("model", "seed", "situation")
@@ -45,25 +46,16 @@ def from_file(text: str, name: str) -> tuple[Session, str]:
     return Session(exchanges=saved.exchanges, tip=saved.tip, help_shown=saved.help_shown), saved.situation
 
 
-def as_csv(session: Session) -> str:
-    """A row for each turn shown. The byte-order mark tells Excel that it is UTF-8."""
+def as_csv(turns: Iterable[tuple[int, Exchange]]) -> str:
+    """A row for each numbered turn. The byte-order mark tells Excel that it is UTF-8."""
     columns = [(name, label) for name, labels in DISTRIBUTIONS.items() for label in labels]
     table = csv.writer(text := io.StringIO())
-    table.writerow(
-        ["turn", "message", "reply", *_OF_TURN, *_OF_EXCHANGE, *(f"{name}: {label}" for name, label in columns)]
-    )
-    for number, index in enumerate(session.path(), 1):
-        exchange = session.exchanges[index]
+    table.writerow(["turn", "message", "reply", *_OF_TURN, *_OF_EXCHANGE, *map(": ".join, columns)])
+    for number, exchange in turns:
         turn = exchange.turn.model_dump() if exchange.turn else {}
-        cells = [
-            number,
-            exchange.post,
-            *map(turn.get, ("text", *_OF_TURN)),
-            *(getattr(exchange, each) for each in _OF_EXCHANGE),
-        ]
-        table.writerow(
-            [*map(_as_text, cells), *(f"{turn[name][label]:.6f}" if turn else "" for name, label in columns)]
-        )
+        cells = [exchange.post, *map(turn.get, ("text", *_OF_TURN)), *map(dict(exchange).get, _OF_EXCHANGE)]
+        shares = [f"{turn[name][label]:.6f}" if turn else "" for name, label in columns]
+        table.writerow([number, *map(_as_text, cells), *shares])
     return "\ufeff" + text.getvalue()
 
 

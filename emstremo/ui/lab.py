@@ -22,7 +22,7 @@ from emstremo.ui.queue import Queue
 from emstremo.ui.session import Exchange, Session
 from emstremo.ui.transcript import button, caveat, strategy_label, waiting_mark
 
-NOT_THE_MODELS = "<p>This reply is pre-written, so it has no strategy or tone to explore.</p>"
+NOT_THE_MODELS = '<p class="unexplained">This reply is pre-written, so it has no strategy or tone to explore.</p>'
 QUOTED_CHARACTERS = 140
 
 
@@ -71,13 +71,11 @@ class Lab:
         return {"plots": plots, "state": {"plotted": list(self.turns)}}
 
     async def compare(self, model: str) -> Patches:
-        def page(cards: str) -> str:
-            return f'{self._heading()}<div class="cards">{cards}</div>'
-
         async for patch in self._offer("compare", self.exchange.model_copy(update={"model": model}), STRATEGIES):
             yield patch
-        offers = self.offers.exchanges
-        yield {"html": {"compare": page("".join(map(self._card, offers, range(len(offers)))))}}
+        cards = "".join(self._card(offer, number) for number, offer in enumerate(self.offers.exchanges))
+        export = f'<div class="buttons">{button("Export this comparison", "export-offers")}</div>'
+        yield {"html": {"compare": f'{self._heading()}<div class="cards">{cards}</div>{export}'}}
 
     async def why(self) -> Patches:
         if self.turn.strategy == SAFETY:

@@ -18,7 +18,9 @@ from emstremo.ui.transcript import transcript
 
 
 class Action(BaseModel):
-    kind: Literal["send", "retry", "undo", "show", "version", "pick", "export-json", "export-csv", "import"]
+    kind: Literal[
+        "send", "retry", "undo", "show", "version", "pick", "export-json", "export-csv", "export-offers", "import"
+    ]
     session: Session = Session()
     selected: int | None = None  # the exchange that the views show; by default the last answered
     index: int = 0  # the version to show, or the offer to pick
@@ -44,14 +46,13 @@ class Responder:
         self.selected = self.action.selected if self.action.selected in self.session.path() else None
 
     async def patches(self) -> Patches:
-        action, session, drawn = self.action, self.session, False
-        if action.kind in ("export-json", "export-csv"):
+        action, session = self.action, self.session
+        if action.kind.startswith("export"):
             yield self._export()
             return
         if action.kind == "send" or (action.kind == "retry" and session.tip is not None):
             async for patch in self._write():
                 yield patch
-            drawn = action.view == "panels"
         elif action.kind == "undo" and session.tip is not None:
             self.session, self.selected, undone = session.undone(), None, session.exchanges[session.tip]
             taken_back = len(self.session.path()) < len(session.path())
@@ -64,14 +65,14 @@ class Responder:
             elif action.kind == "pick" and 0 <= action.index < len(action.offers.exchanges):
                 self.session, self.selected = session.adding(action.offers.exchanges[action.index]), None
             yield self._chat()
-        if not drawn:
-            async for patch in self._view():
-                yield patch
+        async for patch in self._view():
+            yield patch
 
     def _chat(self, place: int | None = None) -> Patch:
         html = transcript(self.session, self.models.first.guard.scripts.resources, self.selected, place)
         selected = None if self.selected == self.session.tip else self.selected
-        return {"html": {"transcript": html}, "state": {"session": self.session.model_dump(), "selected": selected}}
+        state = {"session": self.session.model_dump(), "selected": selected, "answered": bool(self.session.answered())}
+        return {"html": {"transcript": html}, "state": state}
 
     async def _write(self) -> Patches:
         action, before = self.action, self.session
@@ -98,24 +99,22 @@ class Responder:
                 yield {"state": self._chat(0)["state"]}
             async for place in self.queue.places(supporter, reply):
                 yield self._chat(place)
-            first = True
+            if action.view == "panels":  # they need no words, so the browser draws them while those are written
+                yield Lab(self.models, self.queue, show(reply.turn), len(before.exchanges), action.offers).panels()
             async for turn in self.queue.sentences(reply):
                 self.session = show(turn)
                 yield self._chat()
-                if first and action.view == "panels" and (lab := self._lab()):
-                    yield lab.panels()
-                first = False
 
-    def _lab(self) -> Lab | None:
-        if not (answered := list(self.session.answered())):
-            return None
+    def _lab(self) -> Lab:
+        answered = list(self.session.answered())
         index = self.selected if self.selected in answered else answered[-1]
         return Lab(self.models, self.queue, self.session, index, self.action.offers)
 
     async def _view(self) -> Patches:
         action = self.action
-        if not (lab := self._lab()):
+        if not self.session.answered():
             return
+        lab = self._lab()
         if action.view == "panels":
             yield lab.panels()
             return
@@ -127,11 +126,15 @@ class Responder:
     def _export(self) -> Patch:
         if not self.session.exchanges:
             raise EmstremoError("There is nothing to export yet.")
-        if self.action.kind == "export-csv":
-            return {"download": {"name": "emstremo-chat.csv", "text": keeping.as_csv(self.session)}}
-        return {
-            "download": {"name": "emstremo-chat.json", "text": keeping.as_json(self.session, self.action.situation)}
-        }
+        session, name = self.session, "emstremo-chat.csv"
+        if self.action.kind == "export-json":
+            name, text = "emstremo-chat.json", keeping.as_json(session, self.action.situation)
+        elif self.action.kind == "export-offers" and session.answered():
+            lab = self._lab()
+            name, text = "emstremo-comparison.csv", keeping.as_csv((lab.at + 1, each) for each in lab.offers.exchanges)
+        else:
+            text = keeping.as_csv(enumerate(map(session.exchanges.__getitem__, session.path()), 1))
+        return {"download": {"name": name, "text": text}}
 
     async def _import(self, file: File) -> Patch:
         with self.queue.place():

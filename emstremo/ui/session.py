@@ -5,6 +5,7 @@ from typing import Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from emstremo.conversation import MAX_MESSAGES, Message, Request, Text, Turn
+from emstremo.errors import EmstremoError
 from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
 
 MAX_EXCHANGES = 5 * MAX_MESSAGES
@@ -84,9 +85,12 @@ class Session(BaseModel):
 
     def adding(self, exchange: Exchange) -> "Session":
         risk = exchange.turn is not None and exchange.turn.risk is not None
-        return Session(
-            exchanges=[*self.exchanges, exchange], tip=len(self.exchanges), help_shown=self.help_shown or risk
-        )
+        if len(self.exchanges) == MAX_EXCHANGES:
+            raise EmstremoError(
+                f"This chat holds {MAX_EXCHANGES:,} replies, which is the limit. Export it and start anew."
+            )
+        changes = {"exchanges": [*self.exchanges, exchange], "tip": len(self.exchanges)}
+        return self.model_copy(update=changes | {"help_shown": self.help_shown or risk})
 
     def through(self, index: int) -> Self:
         """Shows that version of a turn, and the newest of what followed it."""

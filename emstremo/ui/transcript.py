@@ -80,8 +80,7 @@ def transcript(
         greeting = "<h2>What is on your mind?</h2><p>Write below, or try one of these.</p>"
         parts.append(f'<div class="welcome">{greeting}{buttons}</div>')
     banner = f'<div class="help-banner" role="note">{help_text(resources)}</div>' if session.help_shown else ""
-    answered = "answered" if session.answered() else ""
-    return f'{banner}<div class="log {answered}" role="log" tabindex="0"><div>{"".join(parts)}</div></div>'
+    return f'{banner}<div class="log" role="log" tabindex="0"><div>{"".join(parts)}</div></div>'
 
 
 def _versions(versions: list[int], index: int) -> str:
