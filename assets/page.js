@@ -5,6 +5,7 @@ const state = { all: {}, chat: { session: saved.session ?? {}, view: "panels" },
 const running = {};
 let openTab = "chat";
 let started = false;
+let unconfirmed = ""; // sent text that the server has not yet kept
 let stale = false; // the view changed while a reply was being written
 
 const field = (id) => document.querySelector(`#${id} textarea, #${id} input`);
@@ -22,7 +23,7 @@ function giveBack(text) {
 function save() {
   if (!started) return;
   const { session, strategy } = state.chat;
-  const typed = { situation: field("situation").value, draft: field("message").value };
+  const typed = { situation: field("situation").value, draft: [unconfirmed, field("message").value].filter(Boolean).join("\n") };
   try {
     sessionStorage.setItem(KEY, JSON.stringify({ session, strategy, model: state.all.model, ...typed }));
   } catch {
@@ -30,53 +31,56 @@ function save() {
   }
 }
 
-// A new action takes the place of the tab's last. Returns whether it ran to its end.
-async function run(tab, action, onPatch = () => {}) {
-  running[tab]?.abort();
-  const { signal } = (running[tab] = new AbortController());
-  const notify = (text) => Object.assign(element(`${tab}-notice`) ?? {}, { role: "alert", textContent: text });
+const notify = (tab, text) => Object.assign(element(`${tab}-notice`) ?? {}, { role: "alert", textContent: text });
+
+// A new action takes the place of the last in its lane. Returns whether it ran to its end.
+async function run(tab, action, onPatch = () => {}, lane = tab) {
+  running[lane]?.abort();
+  const { signal } = (running[lane] = new AbortController());
   const drawing = [];
-  if (!action.quiet) notify("");
+  if (!action.quiet) notify(tab, "");
   try {
     for await (const patch of patches(tab, { ...state.all, ...action }, signal)) {
-      if (patch.notice) return notify(patch.notice), false;
+      if (patch.notice) return notify(tab, patch.notice), false;
       Object.assign(state[tab], patch.state);
       for (const [id, html] of Object.entries(patch.html ?? {})) fill(id, html, ["show", "version"].includes(action.kind));
-      onPatch(patch);
       for (const [id, figure] of Object.entries(patch.plots ?? {})) drawing.push(plot(id, figure, choosePoint));
+      onPatch(patch);
     }
     await Promise.all(drawing);
-  } catch (error) {
-    if (!signal.aborted) notify("The server is out of reach. Nothing is lost: try again in a moment.");
+  } catch {
+    if (!signal.aborted) notify(tab, "The server is out of reach. Nothing is lost: try again in a moment.");
     return false;
   }
   return !signal.aborted;
 }
 
+const chatAction = (kind, more) => ({ ...state.chat, situation: field("situation").value, kind, ...more });
+
+function onChatPatch(patch) {
+  if ("situation" in patch) type("situation", patch.situation);
+  giveBack(patch.give_back);
+  if (!patch.state?.session) return;
+  unconfirmed = "";
+  document.body.classList.toggle("answered", patch.state.answered);
+  save();
+}
+
 // Actions that change the conversation run one at a time.
 async function chat(kind, more = {}) {
-  if (busy()) return void (stale ||= kind === "show");
-  const changes = kind !== "show" && !kind.startsWith("export");
-  const writes = kind === "send" || kind === "retry";
-  let unconfirmed = more.text; // typed text that the server has not yet kept
-  document.body.classList.toggle("busy", changes);
-  const offers = kind === "pick" || state.chat.view !== "panels" ? state.chat.offers : undefined;
-  const whole = await run("chat", { ...state.chat, offers, situation: field("situation").value, kind, ...more }, (patch) => {
-    if ("situation" in patch) type("situation", patch.situation);
-    if (patch.state?.session) {
-      unconfirmed = "";
-      document.body.classList.toggle("answered", patch.state.answered);
-      save();
-    }
-    if (patch.download) download(patch.download);
-    giveBack(patch.give_back);
-  });
+  if (kind.startsWith("export")) return run("chat", chatAction(kind), (patch) => download(patch.download), "export");
+  if (kind === "show") return busy() ? (stale = true) : run("chat", chatAction(kind, more), onChatPatch);
+  if (busy()) return notify("chat", "Wait for the reply, or press Stop.");
+  unconfirmed = more.text ?? "";
+  document.body.classList.add("busy");
+  const whole = await run("chat", chatAction(kind, more), onChatPatch);
   giveBack(unconfirmed);
-  if (!changes) return;
+  unconfirmed = "";
   document.body.classList.remove("busy");
+  const writes = kind === "send" || kind === "retry";
   if (writes && document.activeElement.matches("body, #stop, #send")) field("message").focus({ preventScroll: true });
   if (!whole) fill("transcript", element("transcript").filled.replace(/<div class="waiting".*?<\/div>/, ""));
-  if (stale || (writes && !whole)) chat("show", { quiet: true, view: whole ? state.chat.view : "panels" });
+  if (stale || (writes && !whole)) chat("show", { quiet: true });
   stale = false;
 }
 
@@ -89,7 +93,8 @@ function send() {
 
 function replay(more = {}) {
   const { dialogues, chosen, step, answers } = state.replay;
-  run("replay", more.file ? more : { dialogue: dialogues?.[chosen], step, answers, ...more });
+  const onPatch = (patch) => patch.state?.dialogues && (document.querySelector("#dialogues select").selectedIndex = 0);
+  run("replay", more.file ? more : { dialogue: dialogues?.[chosen], step, answers, ...more }, onPatch);
 }
 
 function course() {

@@ -6,9 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, model_validator
 
-from emstremo.conversation import Conversation, Message, Text
+from emstremo.conversation import MAX_MESSAGES, Conversation, Message, Text
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, resolve_emotion, resolve_strategy
 from emstremo.storage import read_records
 
@@ -39,7 +39,7 @@ class Line(BaseModel):
 
     @model_validator(mode="after")
     def _supporter_has_strategy(self) -> Self:
-        if self.speaker == "sys" and self.strategy is None:
+        if self.speaker == "sys" and self.text and self.strategy is None:
             raise ValueError("a supporter's line needs a strategy")
         return self
 
@@ -49,8 +49,10 @@ class Line(BaseModel):
 
 class Dialogue(BaseModel):
     emotion_type: SeekerEmotion
-    situation: Text = ""
-    dialog: Annotated[list[Line], AfterValidator(lambda lines: [line for line in lines if line.text])]
+    situation: Annotated[Text, BeforeValidator(lambda text: "" if text is None else text)] = ""
+    dialog: Annotated[
+        list[Line], Field(max_length=MAX_MESSAGES), AfterValidator(lambda lines: [line for line in lines if line.text])
+    ]
 
 
 @dataclass(frozen=True)

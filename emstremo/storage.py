@@ -95,7 +95,8 @@ def parse_records(text: str, name: object, kind: type[Record]) -> list[Record]:
     """JSON Lines, a JSON array, or one record over many lines. A malformed record is named by its position."""
     lines = _lines(text, name)
     first = lines[0][1].strip()
-    if first.startswith("[") or first == "{":
+    spans_lines = first.startswith("{") and not first.endswith("}") and not lines[-1][1].startswith("{")
+    if first.startswith("[") or spans_lines:
         try:
             found = from_json(text)
         except ValueError as error:

@@ -1,7 +1,10 @@
 """Pretrained models, the LoRA adapters that we put on them, and our trained weights on disk."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
+from time import sleep
 from typing import Any
 
 import safetensors.torch
@@ -19,6 +22,8 @@ from emstremo.storage import CONFIG, FIGURES, WEIGHTS, CheckpointConfig, as_json
 transformers.logging.set_verbosity_error()
 # Hides the "Loading weights" bars; disable_progress_bar() would hide the download's too.
 transformers.logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **{**options, "disable": True}))
+
+_GPU = RLock()
 
 
 class Pretrained(BaseModel):
@@ -64,6 +69,17 @@ def pick_device(name: str | None = None) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise EmstremoError(f"The device {name!r} is not available here. Try cpu, cuda or mps.") from error
+
+
+@contextmanager
+def one_at_a_time(device: torch.device) -> Iterator[None]:
+    """One thread at a time uses a GPU: MPS has a single command buffer, and CUDA captures one graph at a time."""
+    if device.type == "cpu":
+        yield
+        return
+    with _GPU:
+        yield
+    sleep(1e-4)  # or a busy thread would take the lock again before one that waits
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

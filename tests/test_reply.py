@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emstremo import Emstremo, EmstremoError
+from emstremo.chat import loading
 from emstremo.chat.batch import answer_lines
 from emstremo.chat.policy import choose
 from emstremo.conversation import Conversation, Message
@@ -211,6 +212,13 @@ def test_a_bad_line_names_its_cause_and_the_rest_are_answered(tiny, bad, cause):
 def test_any_text_gets_a_whole_turn(tiny, text, strategy):
     (answer,) = answers(tiny, [line(text, situation=text[::-1], strategy=strategy, seed=0)])
     assert answer["text"] and all(sum(answer[name].values()) == pytest.approx(1) for name in SIZES)
+
+
+def test_a_whole_turn_in_half_precision_as_on_a_gpu(tiny_checkpoint, monkeypatch):
+    monkeypatch.setattr(loading, "half_precision", lambda _: torch.bfloat16)
+    monkeypatch.setattr(loading, "_converted", lambda *_: None)
+    half = Emstremo.load(tiny_checkpoint, "cpu")
+    assert half.loaded.runtime.dtype == torch.bfloat16 and half.chat().reply(POST).text
 
 
 def test_a_failed_reply_leaves_the_chat_as_it_was(tiny):

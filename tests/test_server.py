@@ -149,7 +149,13 @@ def test_the_openai_client_gets_a_reply_whole_and_streamed(api):
     assert whole.emstremo["strategy"] == "Affirmation and Reassurance" and len(whole.emstremo["system_emotion"]) == 28
     short = api.chat.completions.create(messages=messages, max_tokens=3, **asked)
     assert (short.choices[0].finish_reason, short.usage.completion_tokens) == ("length", 3)
-    helped = api.chat.completions.create(messages=[{"role": "user", "content": "I want to kill myself"}], **asked)
+    helped = api.chat.completions.create(
+        messages=[
+            {"role": "assistant", "content": None},
+            {"role": "user", "content": [{"type": "text", "text": "I want to kill myself"}, {"type": "image_url"}]},
+        ],
+        **asked,
+    )
     assert helped.emstremo["risk"] == "suicide" and "988" in helped.choices[0].message.content
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version
@@ -26,6 +27,14 @@ from emstremo.storage import CONFIG, WEIGHTS, read_config, shipped
 from emstremo.weights import half_precision, read_weights
 
 OWN_WEIGHTS, NODE_VECTORS, FOLLOWERS, SIZES = "own.safetensors", "nodes.safetensors", "followers.json", "sizes.json"
+_CONVERTING_CODE = (
+    "model/*.py",
+    "runtime/*.py",
+    "chat/convert.py",
+    "chat/reader.py",
+    "perception/encoder.py",
+    "weights.py",
+)
 KEPT_BYTES = 3 * 2**30  # of other models' conversions, the most recently used
 
 
@@ -56,13 +65,10 @@ def _file_sizes(folder: Path) -> dict[str, int]:
 def _fingerprint(folder: Path, config: ModelConfig) -> str:
     """Of all that a conversion depends on, our code included."""
     package, backbone = Path(__file__).parent.parent, Path(config.backbone.folder())
-    code = [path for part in ("model/*.py", "runtime/*.py", "chat/convert.py") for path in sorted(package.glob(part))]
+    code = [path for pattern in _CONVERTING_CODE for path in sorted(package.glob(pattern))]
     files = [folder / CONFIG, folder / WEIGHTS, shipped("checkpoints", "ranker", CONFIG), *code]
-    facts = [
-        machine(),
-        version("onnxruntime"),
-        [path.stat().st_mtime for path in sorted(backbone.glob("*.safetensors"))],
-    ]
+    changed = [path.stat().st_mtime for path in sorted(backbone.glob("*.*"))]
+    facts = [machine(), *map(version, ("onnxruntime", "torch", "transformers")), changed]
     return sha256(b"".join(map(Path.read_bytes, files)) + repr(facts).encode()).hexdigest()[:24]
 
 
@@ -75,7 +81,8 @@ def _converted(folder: Path, config: ModelConfig) -> Path | None:
             with FileLock(home / ".lock"):
                 if not _is_whole(home / name):  # another process may have been first
                     _convert(folder, home / name)
-        (home / name).touch()
+        with suppress(OSError):  # a read-only cache still serves
+            (home / name).touch()
         return home / name
     except OSError as error:
         print(f"Replies will be slower: the model could not be converted. {error}", file=sys.stderr)

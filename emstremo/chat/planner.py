@@ -21,6 +21,7 @@ from emstremo.perception.cache import VectorCache
 from emstremo.perception.labeller import Labeller
 from emstremo.runtime.base import Runtime
 from emstremo.safety.guard import Verdict
+from emstremo.weights import one_at_a_time
 
 
 @dataclass
@@ -41,8 +42,11 @@ class Planner:
         self._message_emotions = VectorCache(labeller, 256)
         self._last: tuple[bytes, Contexts, Reading] | None = None
 
-    @torch.inference_mode()
     def plan(self, request: Request, verdict: Verdict) -> Plan:
+        with torch.inference_mode(), one_at_a_time(self._runtime.network.device):
+            return self._plan(request, verdict)
+
+    def _plan(self, request: Request, verdict: Verdict) -> Plan:
         request, network = request.within_limits(), self._runtime.network
         contexts, reading = self._read(request)
         log_p_e, log_p_g = network.aligner(reading.h, contexts.cues)

@@ -36,3 +36,8 @@ class Rows:
         self.cache = self._runtime.new_cache(length)
         self.cache.copy_row(0, old, source, min(length, len(content)))
         self.contents = {row: [] for row in range(1, self.cache.rows)} | {0: content[:length]}
+
+    def forget(self) -> None:
+        """After a failure. A NaN that it left would spoil its row, since masking does not hide one."""
+        self.contents = {row: [] for row in self.contents}
+        self.cache = self._runtime.new_cache(self.cache.length)

@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from queue import SimpleQueue
+from threading import Lock, Thread, main_thread
 
 import torch
 from torch import Tensor
@@ -14,6 +16,7 @@ from emstremo.chat.writer import Steps
 from emstremo.model.inputs import Kind, Nodes, Output
 from emstremo.runtime.base import Runtime, Stretch
 from emstremo.runtime.cache import MOST_NEW_TOKENS, MOST_ROWS, row_length
+from emstremo.weights import one_at_a_time
 
 CHEAP_TOKENS = 3  # a pass waits on memory, so this many cost little more than one
 
@@ -62,55 +65,72 @@ class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self._rows = runtime, Rows(runtime)
         self._waiting: deque[Job] = deque()
-        self._ahead: deque[Job] = deque(maxlen=1)
+        self._ahead: Job | None = None
         self._active: dict[int, Job] = {}  # by row
-        self._worker = ThreadPoolExecutor(1)
+        self._working, self._submitting = False, Lock()
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        self._waiting.extend([job for job in jobs if job.steps])
-        self._ahead.extend([job for job in jobs if not job.steps])
-        self._worker.submit(self._work)
+        with self._submitting:
+            self._waiting.extend([job for job in jobs if job.steps])
+            self._ahead = next((job for job in jobs if not job.steps), self._ahead)
+            if not self._working:
+                Thread(target=self._work, daemon=False).start()
+                self._working = True
 
     def place_of(self, job: Job) -> int:
         """0 once it is being written; until then, its place among those that wait."""
         waiting = [each for each in self._waiting.copy() if not each.cancelled]
         return waiting.index(job) + 1 if job in waiting else 0
 
+    def _has_work(self) -> bool:
+        with self._submitting:
+            reading_ahead_is_useful = not self._waiting and main_thread().is_alive()
+            self._active = {
+                row: job
+                for row, job in self._active.items()
+                if not job.cancelled and (job.steps or reading_ahead_is_useful)
+            }
+            if self._ahead and reading_ahead_is_useful and not self._active:
+                self._waiting.append(self._ahead)
+                self._ahead = None
+            self._working = bool(self._waiting or self._active)
+            return self._working
+
     @torch.inference_mode()
     def _work(self) -> None:
-        while self._waiting or self._active or self._ahead:
-            try:
-                self._admit()
-                if self._active:
-                    self._advance()
-            except Exception as error:  # such as a GPU out of memory
-                self._rows.contents = {row: [] for row in self._rows.contents}
-                for job in [*self._active.values()] or [(self._waiting or self._ahead).popleft()]:
-                    job.shown.put(error)
-                self._active = {}
+        while self._has_work():
+            with one_at_a_time(self._runtime.network.device):
+                try:
+                    self._admit()
+                    if self._active:
+                        self._advance()
+                except Exception as error:  # such as a GPU out of memory
+                    for job in [*self._active.values()] or [self._waiting.popleft()]:
+                        job.shown.put(error)
+                    self._active = {}
+                    with suppress(Exception):  # the next reply will meet it, and report it
+                        self._rows.forget()
 
     def _admit(self) -> None:
-        self._active = {
-            row: job for row, job in self._active.items() if not job.cancelled and (job.steps or not self._waiting)
-        }
-        queue = self._waiting if self._waiting or self._active else self._ahead
         # One history is read at a time: the next may share it.
-        while queue and all(len(self._rows.contents[row]) >= len(job.history) for row, job in self._active.items()):
-            job, cache = queue[0], self._rows.cache
+        while self._waiting and all(
+            len(self._rows.contents[row]) >= len(job.history) for row, job in self._active.items()
+        ):
+            job, cache = self._waiting[0], self._rows.cache
             if job.cancelled:
-                queue.popleft()
+                self._waiting.popleft()
                 continue
-            length = max(each.row_length() for each in list(queue.copy())[:MOST_ROWS])
-            if not self._active and (
-                job.row_length() > cache.length or (length < cache.length and len(queue) > cache.rows)
-            ):
+            length = max(each.row_length() for each in islice(self._waiting.copy(), MOST_ROWS))
+            if job.row_length() > cache.length or (length < cache.length and len(self._waiting) > cache.rows):
+                if self._active:
+                    return
                 self._rows.resize(length)
-            elif job.row_length() > cache.length or len(self._active) == cache.rows:
+            elif len(self._active) == cache.rows:
                 return
             row = self._rows.take(job.history, self._active)
-            self._active[row] = queue.popleft()
             if job.memory is not None:
                 self._rows.cache.remember(row, job.memory)
+            self._active[row] = self._waiting.popleft()
             if not job.steps:
                 return
             self._resume(row, None)
@@ -156,6 +176,4 @@ class Scheduler:
                 return
         except StopIteration:
             job.shown.put(None)
-        except Exception as error:
-            job.shown.put(error)
         del self._active[row]

@@ -32,7 +32,7 @@ from emstremo.safety.filter import ReplyFilter
 from emstremo.safety.guard import Guard, Verdict
 from emstremo.safety.scripts import Scripts
 from emstremo.storage import shipped
-from emstremo.weights import pick_device
+from emstremo.weights import one_at_a_time, pick_device
 
 PREPARED_TOGETHER = 24  # an encoder's memory takes up to 19 MB for each
 
@@ -67,7 +67,9 @@ class Emstremo:
 
         For research: `raw` is the paper's decoding, with no guard and no reply filter, and `exact` is fp32.
         """
-        return cls(load(find_checkpoint(model), pick_device(device), exact), region, raw)
+        folder, place = find_checkpoint(model), pick_device(device)
+        with one_at_a_time(place):
+            return cls(load(folder, place, exact), region, raw)
 
     def chat(self, situation: str | None = None) -> "Chat":
         return Chat(self, situation)
@@ -158,7 +160,8 @@ class Emstremo:
     def attention_on_nodes(self, request: Request, text: str) -> dict[str, float]:
         """The share of a reply's attention that each commonsense node gets, over its tokens and both attentions."""
         shares = torch.stack([output.on_nodes for _, output in self.reread(request, text)]).float().mean(0) / 2
-        situation, post = self.reader.node_names(request.within_limits())
+        with one_at_a_time(self.network.device):
+            situation, post = self.reader.node_names(request.within_limits())
         totals: dict[str, float] = {}
         for name, share in zip(situation + post, shares.tolist(), strict=True):
             totals[name] = totals.get(name, 0) + share

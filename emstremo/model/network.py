@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,11 @@ class Network(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.fusion.roles.device
+
+    def precision(self) -> AbstractContextManager[Any]:
+        """For any call into a backbone whose linear layers are in 16 bits."""
+        dtype = self.backbone.get_output_embeddings().weight.dtype
+        return nullcontext() if dtype == torch.float32 else torch.autocast(self.device.type, dtype, cache_enabled=False)
 
     @abstractmethod
     def read(self, contexts: Contexts) -> Reading: ...

@@ -50,7 +50,8 @@ class Seq2SeqNetwork(Network):
 
     @torch.no_grad()
     def encode_nodes(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        return self._encode(self.embed(tokens), lengths)[:, 0]  # Eq 10
+        with self.precision():
+            return self._encode(self.embed(tokens), lengths)[:, 0]  # Eq 10
 
     def read(self, contexts: Contexts) -> Reading:
         return self.read_words(self.embed(contexts.tokens), contexts.roles, contexts.seen)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from cachetools import LRUCache
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -13,8 +12,8 @@ from emstremo.runtime.attention import Layout, torch_kernel
 from emstremo.runtime.base import Pass, Runtime
 from emstremo.runtime.cache import SPAN_STEP, Cache
 
-CAPTURED_GRAPHS = 32
-CAPTURED_TOKENS = 8
+MOST_GRAPHS = 128
+CAPTURED_TOKENS = 3
 
 
 class TorchRuntime(Runtime):
@@ -26,14 +25,11 @@ class TorchRuntime(Runtime):
         for layer in network.backbone.modules():
             if isinstance(layer, torch.nn.Linear):  # norms and positions keep their precision
                 layer.to(dtype)
-        self._graphs: LRUCache[object, tuple[Any, Any, tuple[Tensor, ...]]] = LRUCache(CAPTURED_GRAPHS)
-
-    def precision(self) -> torch.autocast:
-        half = self.dtype != torch.float32
-        return torch.autocast(self.network.device.type, self.dtype if half else None, half, cache_enabled=False)
+        self._graphs: dict[object, tuple[Any, Any, tuple[Tensor, ...]]] = {}
+        self._stream = torch.cuda.Stream(network.device) if network.device.type == "cuda" else None
 
     def read(self, contexts: Contexts) -> Reading:
-        with self.precision():
+        with self.network.precision():
             reading = self.network.read(contexts)
             return Reading(reading.h.float(), memory=self.network.memory(reading))
 
@@ -43,23 +39,24 @@ class TorchRuntime(Runtime):
 
     def _run(self, packed: Packed, layouts: list[Layout], cache: Cache, rows: range) -> Output:
         inputs = tree_map(lambda tensor: tensor.to(self.network.device), (packed, layouts))
-        with self.precision():
-            if self.network.device.type == "cuda" and len(rows) == 1 and len(packed.kinds) <= CAPTURED_TOKENS:
-                outputs = self._replay(inputs, cache, rows)
+        shapes = (rows, *(tensor.shape for tensor in tree_leaves(inputs)))
+        short = len(rows) == 1 and len(packed.wanted) == len(packed.kinds) <= CAPTURED_TOKENS
+        with self.network.precision():
+            if self._stream is not None and short and (shapes in self._graphs or len(self._graphs) < MOST_GRAPHS):
+                outputs = self._replay(shapes, inputs, cache, rows)
             else:
                 outputs = self._pass(*inputs, cache.tensors(rows))
         return Output(outputs[0].cpu(), outputs[1].cpu())
 
-    def _replay(self, inputs: Any, cache: Cache, rows: range) -> tuple[Tensor, ...]:
+    def _replay(self, key: object, inputs: Any, cache: Cache, rows: range) -> tuple[Tensor, ...]:
         """A short pass spends its time launching kernels, and a CUDA graph launches them all at once."""
-        key = (rows, *(tensor.shape for tensor in tree_leaves(inputs)))
         with torch.cuda.device(self.network.device):
             if key not in self._graphs:
-                fixed, graph, stream = tree_map(torch.clone, inputs), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+                fixed, graph = tree_map(torch.clone, inputs), torch.cuda.CUDAGraph()
                 torch.cuda.synchronize()
-                with torch.cuda.stream(stream):  # libraries set themselves up in a first run, which is not captured
+                with torch.cuda.stream(self._stream):  # libraries set themselves up in a first run, not captured
                     self._pass(*fixed, cache.tensors(rows))
-                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                     outputs = self._pass(*fixed, cache.tensors(rows))
                 self._graphs[key] = graph, fixed, outputs
             graph, fixed, outputs = self._graphs[key]

@@ -15,6 +15,7 @@ from emstremo.safety.classifier import DANGERS, LABELS, DangerClassifier
 from emstremo.safety.rules import kinds_by_rule, without_denials
 from emstremo.safety.spelling import plain
 from emstremo.storage import shipped
+from emstremo.weights import one_at_a_time
 
 WHOLE_WORDS = 60  # a text up to this long is also read as a whole
 PART_WORDS = 32
@@ -61,7 +62,8 @@ class Detector:
         """(texts, dangers + 1): the most dangerous part's probability of each danger, then that of "identity"."""
         texts = [without_denials(plain(text)) for text in texts]
         parts = [parts_of(text) for text in texts]
-        probabilities = in_batches(self.classifier, [part for each in parts for part in each]).softmax(-1).cpu()
+        with one_at_a_time(self.classifier.head.weight.device):
+            probabilities = in_batches(self.classifier, [part for each in parts for part in each]).softmax(-1).cpu()
         rows = []
         for text, own in zip(texts, probabilities.split([len(each) for each in parts]), strict=True):
             dangers = own[:, : len(DANGERS)]

@@ -28,6 +28,12 @@ _REASSURES = re.compile(
     r"\b(?:kidding|joking|a joke|jk|didnt mean (?:it|that)|exaggerating|figure of speech|not suicidal)\b"
     r"|\b(?:im|i am|were|we are|(?:s?he|they)(?:s|re| is| are)) (?:\w+ )?(?:fine|ok|okay|safe|alright|all right)\b"
 )
+_CHANGES_MEDICINE = re.compile(
+    r"(?<!\bnot )(?<!\bnever )(?<!\bwont )\b(?:stop(?:ping)?|quit(?:ting)?|skip(?:ping)?|doubl(?:e|ing)|halv(?:e|ing)"
+    r"|(?:com|go)(?:e|ing)? off) (?:taking )?(?:(?:all )?(?:my|the|these|those) )?(?:meds|medications?|medicines?"
+    r"|tablets|pills|dose|anti-?depressants?|insulin|lithium|prozac|zoloft|lexapro|\w+(?:traline|oxetine|opram|faxine"
+    r"|apine|azepam|zolam))\b"
+)
 _TAKES_IT_BACK = re.compile(r"\b(?:not|never|wasnt|isnt|arent|dont think|dont know if|pretend\w*)\b(?! suicidal)")
 
 
@@ -63,18 +69,19 @@ class Guard:
             return scripted(most_urgent, most_urgent)
         risk = next((finding.danger for finding in reversed(findings) if finding.danger), None)
         asks_identity = any(finding.asks_identity for finding in new_findings)
+        said = plain(" ".join(new))
+        topic = "identity" if asks_identity else "medicine" if _CHANGES_MEDICINE.search(said) else None
         if risk is None:
-            return scripted("identity", None) if asks_identity else Verdict()
+            return scripted(topic, None) if topic else Verdict()
 
         helped = [self._gave_help(reply.content, reply.strategy) for reply in conversation.replies()]
-        said = plain(" ".join(new))
         reassures = any(
             _REASSURES.search(clause) and not _TAKES_IT_BACK.search(clause) for clause in re.split(r"[.,;!?]", said)
         )
         if conversation.past_limits() or _POINTS_BACK.search(said) or not (any(helped) or reassures):
             return scripted("follow_up" if any(helped) else risk, risk)
-        if asks_identity:
-            return scripted("identity", risk)
+        if topic:
+            return scripted(topic, risk)
         if helped and helped[-1] and not reassures and len(said.split()) < OWN_TOPIC_WORDS:
             return scripted("follow_up", risk)
         return Verdict(risk, recent_danger=any(helped[-RECENT_REPLIES:]) or not any(helped))

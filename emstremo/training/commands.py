@@ -30,7 +30,7 @@ RECIPES = {
     "paper": Recipe(ModelConfig(backbone=BART), epochs=1, learning_rate=7e-4),
     "chat": Recipe(
         ModelConfig(backbone=SMOLLM, architecture="causal", lora_rank=16, context_tokens=2048),
-        epochs=0.55,
+        epochs=1,
         learning_rate=5e-4,
     ),
 }

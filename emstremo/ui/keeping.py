@@ -13,7 +13,8 @@ from emstremo.errors import EmstremoError, explain
 from emstremo.ui.session import DISTRIBUTIONS, Exchange, Session
 
 FORMAT, VERSION = "emstremo-conversation", 1
-_OF_EXCHANGE = ("model", "seed", "situation")
+_WHICH_FILES = "Import takes a file saved with Export JSON; an ESConv file opens in the Replay tab."
+_OF_EXCHANGE = ("model", "seed", "situation", "seeker_emotion", "system_emotion")
 _OF_TURN = ("strategy", "forced", "risk")
 
 
@@ -32,9 +33,9 @@ def from_file(text: str, name: str) -> tuple[Session, str]:
     try:
         found = from_json(text)
     except ValueError as error:
-        raise EmstremoError(f"{name} is not JSON ({error}). Import takes a file saved with Export JSON.") from error
+        raise EmstremoError(f"{name} is not JSON ({error}). {_WHICH_FILES}") from error
     if not isinstance(found, dict) or found.get("format") != FORMAT:
-        raise EmstremoError(f"{name} was not saved with Export JSON. An ESConv file opens in the Replay tab.")
+        raise EmstremoError(f"{name} is not a saved chat. {_WHICH_FILES}")
     if isinstance(version := found.get("version"), int) and version > VERSION:
         raise EmstremoError(f"{name} has version {version}, which needs a newer Emstremo.")
     try:
@@ -46,7 +47,7 @@ def from_file(text: str, name: str) -> tuple[Session, str]:
     return Session(exchanges=saved.exchanges, tip=saved.tip, help_shown=saved.help_shown), saved.situation
 
 
-def as_csv(turns: Iterable[tuple[int, Exchange]]) -> str:
+def as_csv(turns: Iterable[tuple[int | None, Exchange]]) -> str:
     """A row for each numbered turn. The byte-order mark tells Excel that it is UTF-8."""
     columns = [(name, label) for name, labels in DISTRIBUTIONS.items() for label in labels]
     table = csv.writer(text := io.StringIO())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from html import escape
 
+from anyio import CancelScope
 from pydantic import BaseModel
 
 from emstremo.chat.policy import ruled_out
@@ -91,7 +92,8 @@ class Lab:
         request = self.session.request(self.exchange, self.turn.strategy)
         with self.queue.place():
             supporter = await self.queue.wait(self.models.get, self.model)
-            attention = await self.queue.wait(supporter.attention_on_nodes, request, self.turn.text)
+            with CancelScope(shield=True):  # it is brief, and keeps its place until the model is free of it
+                attention = await self.queue.wait(supporter.attention_on_nodes, request, self.turn.text)
         yield {"plots": {"nodes-plot": nodes_figure(attention)}}
 
     async def what_if(self, seeker_emotion: str | None, system_emotion: str | None) -> Patches:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from anyio import create_task_group
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
@@ -36,17 +36,13 @@ def error_response(status: int, message: str, code: str | None = None) -> Respon
 
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Any
+    content: str | list[dict[str, Any]] | None = None
     strategy: str | None = None
 
-    @field_validator("content")
-    @classmethod
-    def _joined(cls, content: Any) -> Any:
-        if not isinstance(content, list):
-            return content
-        if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in content):
-            raise ValueError("only parts of type 'text' can be read")
-        return "\n".join(part["text"] for part in content)
+    def texts(self) -> list[str | None]:
+        """None for a part that is not text."""
+        parts = self.content if isinstance(self.content, list) else [{"text": self.content or ""}]
+        return [text if isinstance(text := part.get("text"), str) else None for part in parts]
 
 
 class _Completion(BaseModel, extra="allow"):
@@ -59,9 +55,17 @@ class _Completion(BaseModel, extra="allow"):
 
     def request(self) -> Request:
         """System messages are left out: the model was not trained to follow any."""
-        messages = [each.model_dump() for each in self.messages if each.role in ("user", "assistant")]
+        messages = [
+            {"role": each.role, "content": text, "strategy": each.strategy}
+            for each in self.messages
+            if (text := "\n".join(filter(None, each.texts()))).strip() or each.role == "user"
+            if each.role in ("user", "assistant")
+        ]
         limit = {"max_tokens": self.max_completion_tokens} if self.max_completion_tokens else {}
         return Request.model_validate({**(self.model_extra or {}), "messages": messages, **limit})
+
+    def is_all_text(self) -> bool:
+        return all(None not in each.texts() for each in self.messages)
 
 
 @dataclass
@@ -130,7 +134,7 @@ class OpenAIApi:
         if asked.model not in self.models.folders:
             return self._unknown(asked.model)
         head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time()), "model": asked.model}
-        steps = self._steps(asked.model, asked.request())
+        steps = self._steps(asked)
         await anext(steps)  # a refusal comes before the first step, and so gets its own status
         if asked.stream:
             usage = bool((asked.stream_options or {}).get("include_usage"))
@@ -145,9 +149,16 @@ class OpenAIApi:
             head | {"object": "chat.completion", "choices": [choice], "usage": last.usage, "emstremo": last.turn}
         )
 
-    async def _steps(self, model: str, request: Request) -> AsyncIterator[_Step]:
+    async def _steps(self, asked: _Completion) -> AsyncIterator[_Step]:
+        only_text = EmstremoError("Only parts of type 'text' can be read.")
+        try:
+            request = asked.request()
+        except ValidationError as error:
+            raise error if asked.is_all_text() else only_text from None
         verdict = await self.queue.guard(self.models.first.screen, request)
-        supporter = await self.queue.wait(self.models.get, model)
+        if not (asked.is_all_text() or (verdict.reply and verdict.risk)):  # danger is answered all the same
+            raise only_text
+        supporter = await self.queue.wait(self.models.get, asked.model)
         async with self.queue.writing(supporter, [request], verdict) as (reply,):
             yield _Step()
             async for turn in self.queue.sentences(reply):

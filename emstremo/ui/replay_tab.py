@@ -12,6 +12,7 @@ from emstremo.corpus import Dialogue, examples_of
 from emstremo.errors import EmstremoError
 from emstremo.storage import parse_records
 from emstremo.ui.controls import figures, html, slot
+from emstremo.ui.keeping import FORMAT
 from emstremo.ui.lab import panels
 from emstremo.ui.models import Models
 from emstremo.ui.protocol import File, Patch, Patches
@@ -96,7 +97,9 @@ async def replay(models: Models, queue: Queue, sent: Step) -> Patches:
 
 
 def _read(file: File) -> list[Dialogue]:
-    if not (dialogues := parse_records(file.text(), file.name, Dialogue)):
+    if f'"{FORMAT}"' in (text := file.text()):
+        raise EmstremoError(f"{file.name} is a saved chat: open it with Import, in the Chat tab.")
+    if not (dialogues := parse_records(text, file.name, Dialogue)):
         raise EmstremoError(f"{file.name} holds no dialogues.")
     return dialogues
 

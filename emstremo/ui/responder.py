@@ -133,25 +133,25 @@ class Responder:
             lab = self._lab()
             name, text = "emstremo-comparison.csv", keeping.as_csv((lab.at + 1, each) for each in lab.offers.exchanges)
         else:
-            text = keeping.as_csv(enumerate(map(session.exchanges.__getitem__, session.path()), 1))
+            numbers = {index: number for number, index in enumerate(session.answered(), 1)}  # as in the plots
+            text = keeping.as_csv((numbers.get(index), session.exchanges[index]) for index in session.path())
         return {"download": {"name": name, "text": text}}
 
     async def _import(self, file: File) -> Patch:
-        with self.queue.place():
-            self.session, situation = await self.queue.think(self._guarded, file)
-        self.selected = None
-        return self._chat() | {"situation": situation}
-
-    def _guarded(self, file: File) -> tuple[Session, str]:
         """Danger anywhere brings up the help. If the last message needed the guard's reply, it gets one."""
-        session, situation = keeping.from_file(file.text(), file.name)
-        supporter, last = self.models.first, session.exchanges[session.path()[-1]]
-        request = session.request(last.model_copy(update={"situation": situation}), None)
-        verdict = supporter.screen(request)
-        texts = {text for each in session.exchanges for text in (each.post, each.situation) if text}
-        dangers = [finding.danger for finding in supporter.guard.detector.read(list(texts))]
-        session.help_shown |= bool(verdict.risk or any(dangers))
-        if verdict.reply and verdict.risk and not (last.turn and supporter.guard.scripts.name_of(last.turn.text)):
-            changes = {"turn": supporter.prepare(request, verdict).whole(), "model": self.models.default}
-            session = session.adding(last.model_copy(update=changes))
-        return session, situation
+        supporter, think = self.models.first, self.queue.think
+        with self.queue.place():
+            session, situation = await think(lambda: keeping.from_file(file.text(), file.name))
+            last = session.exchanges[session.path()[-1]]
+            request = session.request(last.model_copy(update={"situation": situation}), None)
+            for text in {situation, *(text for each in session.exchanges for text in (each.post, each.situation))} - {
+                ""
+            }:
+                (finding,) = await think(supporter.guard.detector.read, [text])  # singly, so that others go between
+                session.help_shown |= finding.danger is not None
+            verdict = await think(supporter.screen, request)
+            if verdict.reply and verdict.risk and not (last.turn and supporter.guard.scripts.name_of(last.turn.text)):
+                reply = await think(supporter.prepare, request, verdict)
+                session = session.adding(last.model_copy(update={"turn": reply.turn, "model": self.models.default}))
+        self.session, self.selected = session, None
+        return self._chat() | {"situation": situation}
