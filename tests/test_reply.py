@@ -159,10 +159,13 @@ def test_the_first_substantial_message_stands_in_for_the_situation():
 
 def test_auto_skips_self_disclosure_and_a_third_question():
     policy = {"Self-disclosure": 0.5, "Question": 0.3, "Providing Suggestions": 0.15, "Others": 0.05}
-    asked = [Message(role="assistant", content="Why?")]
+    asked, twice = request_of("Why?", "no"), request_of("Why?", "no", "Why?", "no")
     assert choose(policy, asked, risk=False) == "Question"
-    assert choose(policy, asked * 2, risk=False) == "Providing Suggestions"
-    assert choose(policy, asked * 2, risk=True) == "Others"
+    assert choose(policy, twice, risk=False) == "Providing Suggestions"
+    assert choose(policy, twice, risk=True) == "Others"
+    mirroring = policy | {"Reflection of feelings": 0.4}
+    assert choose(mirroring, request_of("She ignores me."), risk=False) == "Reflection of feelings"
+    assert choose(mirroring, request_of("She ignores me. what should i do"), risk=False) == "Question"
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class Planner:
         elif self._raw:
             strategy = STRATEGIES[int((log_p_g + log_p_g.new_tensor(network.config.prior_correction)).argmax())]
         else:
-            strategy = policy.choose(strategy_policy, request.replies(), verdict.recent_danger)
+            strategy = policy.choose(strategy_policy, request, verdict.recent_danger)
 
         # Otherwise one-hot: the label beside a reply is the one that produced it.
         mixed = strategy == SAFETY or (self._raw and not forced and not self._reader.causal)

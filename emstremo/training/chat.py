@@ -16,7 +16,6 @@ from emstremo.training.written import answered, read_answers, read_lessons, read
 
 STATED_SITUATION_SHARE = 0.15
 ALTERNATIVES_A_PASS = 3  # of a turn's seven: the time goes further on more dialogues
-SELECTION_DIALOGUES = 16
 
 Pass = list[Example]  # replies that branch from one history
 
@@ -45,25 +44,32 @@ def _passes_between(start: float, end: float, written: Sequence[Dialogue], borro
 
 
 def _ending_with(passes: list[Pass], lessons: list[Pass]) -> list[Pass]:
-    """Every run ends on all the lessons, mixed with as many of its last passes."""
+    """All the lessons, mixed with as many of the last passes."""
     cut = max(0, len(passes) - len(lessons))
     mixed = passes[cut:] + lessons
     return passes[:cut] + random.Random(0).sample(mixed, len(mixed))
 
 
-def _answered(esconv: Sequence[Dialogue], answers: Mapping[str, Mapping[str, str]]) -> list[Pass]:
-    return [examples for dialogue in esconv if (examples := answered(dialogue, answers))]
+def _answered(dialogues: Sequence[Dialogue], answers: Mapping[str, Mapping[str, str]]) -> list[Pass]:
+    return [examples for dialogue in dialogues if (examples := answered(dialogue, answers))]
 
 
 def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
     esconv, esconv_valid = (read_esconv(data, split)[: recipe.dialogues] for split in ("train", "valid"))
-    written, written_valid = read_written("train")[: recipe.dialogues], read_written("valid")[: recipe.dialogues]
+    written = read_written("train")[: recipe.dialogues]
     trainee, chance = Trainee(recipe, esconv, device), random.Random(0)
     config = trainee.network.config
     start, end = config.written_epochs, config.written_epochs + recipe.epochs
     borrowed, corrected = (_answered(esconv, read_answers(folder)) for folder in ("replies", "lessons/replies"))
-    lessons = [list(examples_of(each, False, alternatives=True)) for each in read_lessons()[: recipe.dialogues]]
+    short = read_lessons()[: recipe.dialogues]
+    lessons = [list(examples_of(each, joined=False, alternatives=True)) for each in short]
+    toned = [examples for examples in lessons if examples[-1].tone]
+    plain_replies = read_answers("lessons/plain")
+    plain = _answered([*esconv, *written, *short], plain_replies) + toned
+    held_out = _answered(read_written("valid"), plain_replies)[: recipe.dialogues]
+    # The plain replies come last, so that theirs is the style that stays.
     passes = _ending_with(_passes_between(start, end, written, borrowed), lessons + corrected)
+    passes += random.Random(0).sample(plain, len(plain))
     if not recipe.start_from:
         best = [next(replies) for each in borrowed for _, replies in groupby(each, lambda example: example.context)]
         train_heads(trainee, esconv, all_examples(written, joined=False) + best, esconv_valid, out / "heads")
@@ -74,11 +80,7 @@ def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> N
         return [example.without(no_situation, False) for example in examples]
 
     passes = [examples for examples in map(as_users_send, passes) if examples and _fits(trainee, examples)]
-    picker = random.Random(0)
-    held_out = [
-        [example.without(True, False) for example in _pass_over(dialogue, picker)]
-        for dialogue in picker.sample(written_valid, min(len(written_valid), SELECTION_DIALOGUES))
-    ]
+    held_out = [[example.without(True, False) for example in examples] for examples in held_out]
     trainee.precompute([example for examples in passes + held_out for example in examples])
     job = Job(
         trainee.network,

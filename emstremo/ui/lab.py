@@ -67,7 +67,7 @@ class Lab:
         self.model = self.models.known(self.exchange.model)
 
     def panels(self) -> Patch:
-        reasons = ruled_out(self.session.request(self.exchange, None).replies(), self.exchange.recent_danger)
+        reasons = ruled_out(self.session.request(self.exchange, None), self.exchange.recent_danger)
         plots = panels(list(self.turns.values()), self.at, reasons, self.models.transitions[self.model], self.exchange)
         return {"plots": plots, "state": {"plotted": list(self.turns)}}
 

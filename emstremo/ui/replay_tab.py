@@ -89,7 +89,7 @@ async def replay(models: Models, queue: Queue, sent: Step) -> Patches:
             written = await queue.wait(reply.whole)
         answers.append(Exchange(parent=None, post="-", turn=written, model=model, recent_danger=verdict.recent_danger))
     turns = [each.turn for each in answers if each.turn]
-    plots = panels(turns, step, ruled_out(request.replies(), answers[step].recent_danger), models.transitions[model])
+    plots = panels(turns, step, ruled_out(request, answers[step].recent_danger), models.transitions[model])
     yield page(_said("", turns[step].strategy, turns[step].text, caveat(turns[step]))) | {
         "plots": {f"replay-{name}": figure for name, figure in plots.items()},
         "state": {"step": step, "answers": [each.model_dump() for each in answers]},
