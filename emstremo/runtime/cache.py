@@ -2,6 +2,7 @@
 
 import mmap
 from math import prod
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,6 +31,7 @@ class Cache:
             self.store = torch.zeros(size, dtype=dtype, device=device)
         self.filled = [0] * self.rows
         self.remembered = [0] * self.rows  # how many of an encoder's states each row reads
+        self.bound: dict[object, Any] = {}  # whatever a runtime has prepared that points into this store
 
     def tensors(self, rows: range) -> list[Tensor]:
         """Keys, then values, for each layer's self-attention and then for its cross-attention."""

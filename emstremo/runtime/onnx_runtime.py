@@ -42,7 +42,6 @@ class OnnxRuntime(Runtime):
         self._encoder = open_graph(folder / ENCODER_GRAPH) if network.cache_shape.reads_memory else None
         self._inputs = [each.name for each in self._pass.get_inputs()]
         self._outputs = [each.name for each in self._pass.get_outputs()]
-        self._bindings: dict[range, Any] = {}
 
     def read(self, contexts: Contexts) -> Reading:
         if not self._encoder:
@@ -51,14 +50,10 @@ class OnnxRuntime(Runtime):
         h, memory = map(torch.from_numpy, self._encoder.run(None, inputs))
         return Reading(h, memory=memory)
 
-    def new_cache(self, length: int) -> Cache:
-        self._bindings.clear()  # they point into the old one
-        return super().new_cache(length)
-
     def _run(self, packed: Packed, layouts: list[Layout], cache: Cache, rows: range) -> Output:
-        if rows not in self._bindings:
-            self._bindings[rows] = self._bound_in_place(cache.tensors(rows))
-        binding, inputs = self._bindings[rows], [tensor.numpy() for tensor in tree_leaves((packed, layouts))]
+        if rows not in cache.bound:
+            cache.bound[rows] = self._bound_in_place(cache.tensors(rows))
+        binding, inputs = cache.bound[rows], [tensor.numpy() for tensor in tree_leaves((packed, layouts))]
         for name, array in zip(self._inputs, inputs, strict=False):
             binding.bind_cpu_input(name, array)
         widths = self.network.backbone.config.vocab_size, sum(part.shape[1] for part in packed.nodes)

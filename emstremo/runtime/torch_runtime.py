@@ -25,7 +25,6 @@ class TorchRuntime(Runtime):
         for layer in network.backbone.modules():
             if isinstance(layer, torch.nn.Linear):  # norms and positions keep their precision
                 layer.to(dtype)
-        self._graphs: dict[object, tuple[Any, Any, tuple[Tensor, ...]]] = {}
         self._stream = torch.cuda.Stream(network.device) if network.device.type == "cuda" else None
 
     def read(self, contexts: Contexts) -> Reading:
@@ -33,16 +32,12 @@ class TorchRuntime(Runtime):
             reading = self.network.read(contexts)
             return Reading(reading.h.float(), memory=self.network.memory(reading))
 
-    def new_cache(self, length: int) -> Cache:
-        self._graphs.clear()  # they point into the old one
-        return super().new_cache(length)
-
     def _run(self, packed: Packed, layouts: list[Layout], cache: Cache, rows: range) -> Output:
         inputs = tree_map(lambda tensor: tensor.to(self.network.device), (packed, layouts))
         shapes = (rows, *(tensor.shape for tensor in tree_leaves(inputs)))
         short = len(rows) == 1 and len(packed.wanted) == len(packed.kinds) <= CAPTURED_TOKENS
         with self.network.precision():
-            if self._stream is not None and short and (shapes in self._graphs or len(self._graphs) < MOST_GRAPHS):
+            if self._stream is not None and short and (shapes in cache.bound or len(cache.bound) < MOST_GRAPHS):
                 outputs = self._replay(shapes, inputs, cache, rows)
             else:
                 outputs = self._pass(*inputs, cache.tensors(rows))
@@ -51,15 +46,15 @@ class TorchRuntime(Runtime):
     def _replay(self, key: object, inputs: Any, cache: Cache, rows: range) -> tuple[Tensor, ...]:
         """A short pass spends its time launching kernels, and a CUDA graph launches them all at once."""
         with torch.cuda.device(self.network.device):
-            if key not in self._graphs:
+            if key not in cache.bound:
                 fixed, graph = tree_map(torch.clone, inputs), torch.cuda.CUDAGraph()
                 torch.cuda.synchronize()
                 with torch.cuda.stream(self._stream):  # libraries set themselves up in a first run, not captured
                     self._pass(*fixed, cache.tensors(rows))
                 with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                     outputs = self._pass(*fixed, cache.tensors(rows))
-                self._graphs[key] = graph, fixed, outputs
-            graph, fixed, outputs = self._graphs[key]
+                cache.bound[key] = graph, fixed, outputs
+            graph, fixed, outputs = cache.bound[key]
             tree_map(Tensor.copy_, fixed, inputs)
             graph.replay()
             return outputs
