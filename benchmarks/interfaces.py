@@ -110,6 +110,7 @@ def browser_tab(url: str) -> Iterator[Page]:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
             viewport={"width": 1366, "height": 768}
         )
+        tab.set_default_timeout(300_000)
         tab.goto(url)
         tab.wait_for_selector("body.ready")
         yield tab
