@@ -178,6 +178,8 @@ def test_an_over_long_message_stays_in_the_box(visit):
 def test_help_is_always_there_and_stays_after_danger(visit):
     page = visit(viewport=PHONE)
     picker = page.locator("#model").bounding_box()
+    title = page.locator("h1").bounding_box()
+    assert picker["width"] > 90 and picker["x"] >= title["x"] + title["width"]
     assert picker["x"] + picker["width"] <= page.locator("#get-help").bounding_box()["x"]
     page.get_by_role("link", name="Get help now").click()
     expect(page.locator("#help")).to_be_visible()

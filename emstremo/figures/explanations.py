@@ -50,7 +50,7 @@ def flow_figure(terms: Terms, strategy: str) -> Figure:
             "color": [f"{colours[source]}44" for source, _ in links],
         },
     }
-    subtitle = f"Your feelings, through {SHORT_NAMES[strategy]}'s matrix,<br>to the reply's leading tones."
+    subtitle = f"Your feelings, through the {SHORT_NAMES[strategy]} matrix,<br>to the reply's leading tones."
     return {"data": [flow], "layout": layout("From feeling to tone", subtitle, HEIGHT)}
 
 
