@@ -161,7 +161,9 @@ addEventListener("pagehide", save);
 
 window.emstremo = {
   // Returns what the strategy and model controls should show.
-  start(models) {
+  async start(models) {
+    // Gradio may report the load, and its controls' first values, before it has drawn them.
+    while (!(field("message") && field("situation") && element("transcript"))) await new Promise((resolve) => setTimeout(resolve, 20));
     state.chat.strategy = saved.strategy ?? "Auto";
     state.all.model = models.includes(saved.model) ? saved.model : models[0];
     type("situation", saved.situation ?? "");
@@ -173,12 +175,12 @@ window.emstremo = {
   set(tab, name, value) {
     if (JSON.stringify(state[tab][name]) === JSON.stringify(value)) return;
     state[tab][name] = value;
-    if (name !== "strategy") redraw[openTab]?.();
+    if (started && name !== "strategy") redraw[openTab]?.();
   },
   open(tab, view) {
     if (view) state.chat.view = view;
     if (tab !== "course") running.course?.abort();
     openTab = tab;
-    requestAnimationFrame(() => redraw[tab]?.());
+    if (started) requestAnimationFrame(() => redraw[tab]?.());
   },
 };

@@ -1,6 +1,7 @@
 """The page in a real browser, on the shipped checkpoints."""
 
 import csv
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -116,7 +117,11 @@ def test_opener_retry_refresh_undo_and_new_chat(visit):
     expect(page.locator(".supporter small")).to_contain_text("an illustration")
     idle(page)
     before = page.locator(".log").inner_text()
+    page.get_by_label("Your message").fill("half a thought")
     page.reload()
+    expect(page.get_by_label("Your message")).to_have_value("half a thought")
+    expect(page.get_by_label("Strategy", exact=True)).to_have_value(re.compile("^Self-disclosure"))
+    page.get_by_label("Your message").fill("")
     expect(page.locator(".log")).to_have_text(before, use_inner_text=True)
     idle(page)
     assert "job" not in page.evaluate("JSON.stringify(localStorage)")
