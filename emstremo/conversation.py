@@ -45,13 +45,14 @@ def _chosen_emotion(labels: tuple[str, ...], name: str | None) -> str | None:
 
 ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 Text = Annotated[str, BeforeValidator(_encodable)]
+NotBlank = Annotated[Text, AfterValidator(_not_blank)]
 
 
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     role: Annotated[Role, ANY_CASE]
-    content: Annotated[Text, AfterValidator(_not_blank)]
+    content: NotBlank
     strategy: Annotated[str | None, AfterValidator(_past_strategy)] = None
 
 

@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import islice
 
 from pydantic import BaseModel, Field
 
@@ -57,7 +58,7 @@ async def draw_course(models: Models, queue: Queue, sample: Sample) -> Patches:
         dialogues = (sample.dialogues or await queue.wait(_own_dialogues))[: sample.count]
         supporter = await queue.wait(models.get, models.known(sample.model))
         for number, dialogue in enumerate(dialogues, 1):
-            examples = [each for each, _ in zip(examples_of(dialogue), range(MOST_REPLIES), strict=False)]
+            examples = islice(examples_of(dialogue), MOST_REPLIES)
             requests = [Request(**dict(each.context), strategy=each.strategy) for each in examples]
             if requests:
                 courses.append([await queue.think(_tone, supporter, request) for request in requests])

@@ -144,9 +144,8 @@ class Responder:
             session, situation = await think(lambda: keeping.from_file(file.text(), file.name))
             last = session.exchanges[session.path()[-1]]
             request = session.request(last.model_copy(update={"situation": situation}), None)
-            for text in {situation, *(text for each in session.exchanges for text in (each.post, each.situation))} - {
-                ""
-            }:
+            texts = {situation, *(text for each in session.exchanges for text in (each.post, each.situation))}
+            for text in filter(None, texts):
                 (finding,) = await think(supporter.guard.detector.read, [text])  # singly, so that others go between
                 session.help_shown |= finding.danger is not None
             verdict = await think(supporter.screen, request)

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from emstremo.conversation import MAX_MESSAGES, Message, Request, Text, Turn
+from emstremo.conversation import MAX_MESSAGES, Message, NotBlank, Request, Text, Turn
 from emstremo.errors import EmstremoError
 from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
 
@@ -21,7 +21,7 @@ class Exchange(BaseModel):
     """A message, a reply to it, and all that is needed to write that reply again."""
 
     parent: int | None  # the exchange before it; those that share one are versions of a turn
-    post: Text
+    post: NotBlank
     turn: Turn | None = None  # None until the first sentence, and after a stop that came before it
     model: Text = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -29,13 +29,6 @@ class Exchange(BaseModel):
     seeker_emotion: str | None = None  # if the user set it
     system_emotion: str | None = None
     recent_danger: bool = False
-
-    @field_validator("post")
-    @classmethod
-    def _not_blank(cls, post: str) -> str:
-        if not post.strip():
-            raise ValueError("the message is blank")
-        return post
 
     @field_validator("turn")
     @classmethod
