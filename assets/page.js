@@ -1,7 +1,7 @@
 // Holds each tab's state, the conversation in sessionStorage, and turns clicks and keys into actions.
 const KEY = "emstremo-chat";
 const saved = JSON.parse(sessionStorage.getItem(KEY) ?? "{}");
-const state = { all: {}, chat: { session: saved.session ?? {}, view: "panels" }, replay: {}, transitions: {}, course: {} };
+const state = { all: {}, chat: { session: saved.session ?? {}, view: "panels" }, aim: { seed: 0 }, replay: {}, transitions: {}, course: {} };
 const running = {};
 let openTab = "chat";
 let started = false;
@@ -104,7 +104,19 @@ function course() {
   run("course", { ...state.course, dialogues });
 }
 
-const redraw = { chat: () => chat("show"), replay, course, transitions: () => run("transitions", state.transitions) };
+// Opening the tab shows the same replies again; asking draws new ones.
+function aim(anew) {
+  if (anew) Object.assign(state.aim, { text: field("aim-message").value, seed: Math.floor(Math.random() * 2 ** 30) });
+  if (anew && !state.aim.text.trim() && !state.chat.session.exchanges?.length) return notify("aim", "Write a message first.");
+  // Danger written here joins the chat, so that the guard remembers it.
+  const onPatch = (patch) => {
+    const first = patch.state?.offers.exchanges[0].aimed;
+    if (first?.risk && !first.elicit && state.aim.text.trim()) acts.take(0);
+  };
+  run("aim", { ...state.aim, session: state.chat.session, situation: field("situation").value }, onPatch);
+}
+
+const redraw = { chat: () => chat("show"), aim, replay, course, transitions: () => run("transitions", state.transitions) };
 
 function select(index) {
   if (busy()) return;
@@ -120,13 +132,23 @@ function choosePoint(id, point) {
 
 const acts = {
   select,
+  async take(index) {
+    if (busy()) return notify("aim", "The chat is still writing a reply. Try again in a moment.");
+    const picking = chat("pick", { index, offers: state.aim.offers });
+    state.aim.text = "";
+    type("aim-message", "");
+    await picking;
+    document.querySelector('[role="tab"]').click();
+  },
   step: (step) => replay({ step }),
   open: () => chooseFile((file) => replay({ file })),
   import: () => chooseFile((file) => chat("import", { file })),
   new() {
     if (busy()) return;
     Object.assign(state.chat, { session: {}, selected: null, offers: undefined });
+    state.aim = { seed: 0 };
     type("situation", "");
+    if (field("aim-message")) type("aim-message", "");
     save();
     chat("show");
     field("message").focus({ preventScroll: true });
@@ -138,6 +160,7 @@ document.addEventListener("click", ({ target }) => {
   if (act === "select" && !getSelection().isCollapsed && !target.closest("button")) return; // copying text
   if (act) acts[act] ? acts[act](Number(index)) : chat(act, { index: Number(index) });
   else if (target.closest("#send")) send();
+  else if (target.closest("#aim-send")) aim(true);
   else if (target.closest("#stop")) running.chat?.abort();
   else if (target.matches(".opener")) {
     if (field("message").value) giveBack(target.textContent);
@@ -152,9 +175,9 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("keydown", (key) => {
-  if (key.target !== field("message") || key.key !== "Enter" || key.shiftKey || key.isComposing) return;
+  if (!key.target.closest("#message, #aim-message") || key.key !== "Enter" || key.shiftKey || key.isComposing) return;
   key.preventDefault();
-  send();
+  key.target.closest("#message") ? send() : aim(true);
 });
 
 addEventListener("pagehide", save);
@@ -179,7 +202,7 @@ window.emstremo = {
   },
   open(tab, view) {
     if (view) state.chat.view = view;
-    if (tab !== "course") running.course?.abort();
+    for (const long of ["course", "aim"]) if (tab !== long) running[long]?.abort();
     openTab = tab;
     if (started) requestAnimationFrame(() => redraw[tab]?.());
   },

@@ -24,18 +24,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Model = Annotated[str | None, Option(help="chat (the default), paper, or a checkpoint folder.")]
+Model = Annotated[str | None, Option(help="chat (the default), paper, elicit, or a checkpoint folder.")]
 Device = Annotated[str | None, Option(help="cuda, mps or cpu. By default the first that is present.")]
 Region = Annotated[
     str | None, Option(help="Whose crisis lines to give: us, ca, uk, ie, au or eu. Also EMSTREMO_REGION.")
 ]
 Exact = Annotated[bool, Option("--exact", help="For research: fp32, several times slower.")]
-Data = Annotated[Path, Option(help="The data folder; see docs/training.md.", exists=True, file_okay=False)]
+Data = Annotated[Path, Option(help="The data folder, or one file of dialogues; see docs/training.md.", exists=True)]
 
 
 class Part(StrEnum):
     paper = "paper"
     chat = "chat"
+    elicit = "elicit"
     labeller = "labeller"
     ranker = "ranker"
     guard = "guard"
@@ -45,6 +46,15 @@ class Ablation(StrEnum):
     emotion_to_response = "emotion_to_response"
     strategy_to_response = "strategy_to_response"
     strategy_to_emotion = "strategy_to_emotion"
+    pretraining = "pretraining"
+    other_emotions = "other_emotions"
+
+
+class Preset(StrEnum):
+    smoke = "smoke"
+    cpu = "cpu"
+    gpu = "gpu"
+    gpu_blenderbot = "gpu-blenderbot"
 
 
 @app.command()
@@ -101,6 +111,7 @@ def graph(
     seeker: Annotated[list[str] | None, Option(help="A seeker emotion to show; repeat for more.")] = None,
     system: Annotated[list[str] | None, Option(help="A system emotion to show; repeat for more.")] = None,
     threshold: Annotated[float, Option(help="Leave out smaller differences.", min=0)] = 0.0,
+    stable: Annotated[bool, Option("--stable", help="Only edges that hold when dialogues are resampled.")] = False,
     model: Model = None,
 ) -> None:
     """Write a transition graph (the paper's Figure 3)."""
@@ -110,7 +121,7 @@ def graph(
     from emstremo.model.checkpoint import find_checkpoint, read_transitions
 
     transitions = Transitions(*read_transitions(find_checkpoint(model)))
-    built = transitions.graph(resolve_strategy(strategy), resolve_strategy(baseline), seeker, system, threshold)
+    built = transitions.graph(resolve_strategy(strategy), resolve_strategy(baseline), seeker, system, threshold, stable)
     text = export_graph(built, form or (out.suffix[1:] if out else "csv"))
     if out:
         out.write_text(text, encoding="utf-8")
@@ -123,12 +134,13 @@ def train(
     data: Data,
     part: Annotated[Part, Argument(help="What to train.")] = Part.paper,
     out: Annotated[Path | None, Option(help="The checkpoint folder. By default runs/PART.")] = None,
+    preset: Annotated[Preset, Option(help="smoke takes minutes; gpu is the paper's own recipe.")] = Preset.cpu,
     epochs: Annotated[float | None, Option(help="May be a fraction.", min=0.001)] = None,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
     batch_size: Annotated[int | None, Option(min=1)] = None,
     backbone: Annotated[str | None, Option(help="A Hugging Face name or a folder.")] = None,
     all_weights: Annotated[bool, Option("--all-weights", help="Train the whole backbone, not LoRA.")] = False,
-    without: Annotated[list[Ablation] | None, Option(help="One of the paper's ablations.")] = None,
+    without: Annotated[list[Ablation] | None, Option(help="An ablation; the last two are elicit's.")] = None,
     start_from: Annotated[str | None, Option(help="Continue from this checkpoint's weights.")] = None,
     dialogues: Annotated[int | None, Option(help="Use only so many, to prove a run.", min=1)] = None,
     labeller: Annotated[str | None, Option(help="Another GoEmotions classifier, for Eq 5.")] = None,
@@ -137,32 +149,50 @@ def train(
 ) -> None:
     """Train a model. After a kill, the same command resumes."""
     from emstremo.training import commands
+    from emstremo.training.recipes import recipe_for
 
-    recipe = commands.recipe_for(
-        part, backbone, all_weights, without or [], start_from,
+    recipe = recipe_for(
+        part, preset, backbone, all_weights, without or [], start_from,
         epochs=epochs, learning_rate=learning_rate, batch_size=batch_size,
         dialogues=dialogues, labeller=labeller, comet=comet,
     )  # fmt: skip
-    typer.echo(json.dumps(commands.train(part, recipe, data, out or Path("runs", part), device), indent=1))
+    if figures := commands.train(part, recipe, data, out or Path("runs", part), device):
+        typer.echo(json.dumps(figures, indent=1))
 
 
 @app.command()
 def evaluate(
     data: Data,
-    model: Annotated[str | None, Option(help="chat, paper, a checkpoint folder, or guard.")] = None,
+    model: Annotated[str | None, Option(help="chat, paper, elicit, a checkpoint folder, or guard.")] = None,
     split: Annotated[str, Option(help="valid or test.")] = "valid",
-    targets: Annotated[int | None, Option(help="Score the heads on only so many, drawn at random.", min=0)] = None,
-    contexts: Annotated[int, Option(help="How many contexts to answer.", min=0)] = 64,
+    out: Annotated[Path | None, Option(help="For figures and replies. By default in runs/evaluations.")] = None,
+    targets: Annotated[int | None, Option(help="Score only so many targets, drawn at random.", min=0)] = None,
+    contexts: Annotated[int, Option(help="How many contexts to answer as users get them.", min=0)] = 64,
     forced: Annotated[int, Option(help="How many strategies to force on each, besides Auto.", min=1, max=8)] = 2,
-    replies: Annotated[Path | None, Option(help="Write those replies here, as JSON Lines.")] = None,
+    replies: Annotated[Path | None, Option(help="Also write those replies here, as JSON Lines.")] = None,
+    score: Annotated[Path | None, Option(help="Score another system's replies in place of a model.")] = None,
+    write_targets: Annotated[Path | None, Option(help="Only write the targets here, for another system.")] = None,
+    against: Annotated[Path | None, Option(help="Another evaluation's --out, for paired differences.")] = None,
+    min_tokens: Annotated[int | None, Option(help="This and the next four change --raw's decoding.", min=0)] = None,
+    end_penalty: Annotated[float | None, Option(help="0 is the paper's; by default the checkpoint's.")] = None,
+    temperature: Annotated[float | None, Option(min=0.01)] = None,
+    top_p: Annotated[float | None, Option(min=0.001, max=1)] = None,
+    repetition_penalty: Annotated[float | None, Option(min=1)] = None,
     device: Device = None,
     exact: Exact = False,
 ) -> None:
-    """Measure a model on an ESConv split, or the guard on its own."""
-    from emstremo.training import commands
+    """Measure a model on an ESConv split, or the guard on its own. After a kill, the same command resumes."""
+    from emstremo.evaluation import command
 
-    figures = commands.evaluate(model, data, split, targets, contexts, forced, replies, device, exact)
-    typer.echo(json.dumps(figures, indent=1))
+    decoding = {"min_tokens": min_tokens, "end_penalty": end_penalty, "temperature": temperature, "top_p": top_p}
+    asked = command.Evaluation(
+        data, model, split, out, targets, contexts, forced, replies, score, against,
+        decoding | {"repetition_penalty": repetition_penalty}, device, exact,
+    )  # fmt: skip
+    if write_targets:
+        command.list_targets(asked, write_targets)
+    else:
+        typer.echo(json.dumps(command.evaluate(asked), indent=1))
 
 
 @contextmanager

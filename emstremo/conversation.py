@@ -3,11 +3,12 @@
 import re
 from functools import partial
 from itertools import zip_longest
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, Role, resolve_emotion, resolve_strategy
+from emstremo.errors import EmstremoError
+from emstremo.labels import AIMS, EMOTIONS, SAFETY, SEEKER_EMOTIONS, Role, resolve_emotion, resolve_strategy
 
 MAX_CHARACTERS = 20_000
 MAX_MESSAGES = 1_000
@@ -110,9 +111,17 @@ class Request(Conversation):
     strategy: Annotated[str | None, AfterValidator(_forced_strategy)] = None
     seeker_emotion: Annotated[str | None, AfterValidator(partial(_chosen_emotion, SEEKER_EMOTIONS))] = None  # sets p^e
     system_emotion: Annotated[str | None, AfterValidator(partial(_chosen_emotion, EMOTIONS))] = None  # sets p^v
-    elicit: str | None = None
+    elicit: Annotated[str | None, AfterValidator(partial(_chosen_emotion, AIMS))] = None
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     max_tokens: int | None = Field(default=None, gt=0)
+
+    def check_controls(self, elicits: bool) -> None:
+        """Refuses those that belong to the other kind of model."""
+        if self.elicit and not elicits:
+            raise EmstremoError("Only the elicit model takes an 'elicit' aim; steer this one with 'strategy'.")
+        for name in ("strategy", "seeker_emotion", "system_emotion") if elicits else ():
+            if getattr(self, name):
+                raise EmstremoError(f"The elicit model takes no {name!r}; aim it with 'elicit': {', '.join(AIMS)}.")
 
 
 class Turn(BaseModel):
@@ -129,3 +138,18 @@ class Turn(BaseModel):
 
     def as_message(self) -> Message:
         return Message(role="assistant", content=self.text, strategy=self.strategy)
+
+
+class Elicited(BaseModel):
+    """One answer of the `elicit` model."""
+
+    text: str
+    elicit: str | None  # the aim; None if the guard wrote the reply
+    elicited_emotion: dict[str, float]  # the discriminator's guess at what the reply will bring about
+    risk: str | None
+
+    def as_message(self) -> Message:
+        return Message(role="assistant", content=self.text, strategy=None if self.elicit else SAFETY)
+
+
+Answer = TypeVar("Answer", bound=Turn | Elicited)

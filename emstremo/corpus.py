@@ -1,16 +1,14 @@
-"""Reads dialogues in ESConv's form and cuts them into examples: a context and the reply that followed."""
+"""Dialogues in ESConv's form, cut into examples: a context and the reply that followed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, model_validator
 
 from emstremo.conversation import MAX_MESSAGES, Conversation, Message, Text
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, resolve_emotion, resolve_strategy
-from emstremo.storage import read_records
 
 # As in the split files, then as in the authors' unsplit ESConv.json.
 SPEAKERS = {"usr": "usr", "sys": "sys", "seeker": "usr", "supporter": "sys", "speaker": "usr", "listener": "sys"}
@@ -70,10 +68,6 @@ class Example:
             messages = [message.model_copy(update={"strategy": None}) for message in messages]
         context = Conversation(messages=messages, situation=None if situation else self.context.situation)
         return replace(self, context=context)
-
-
-def read_esconv(folder: Path, split: str) -> list[Dialogue]:
-    return read_records(folder / f"{split}.txt", Dialogue)
 
 
 def examples_of(dialogue: Dialogue, joined: bool = True, alternatives: bool = False) -> Iterator[Example]:

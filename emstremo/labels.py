@@ -35,6 +35,27 @@ EMOTIONS = (
     "pride", "realization", "relief", "remorse", "sadness", "surprise", "neutral",
 )  # fmt: skip
 
+# EE-CVAE's nine labels, each with those of GoEmotions that count as it.
+ELICITED_FROM = {
+    "neutral": ("neutral",),
+    "joy": ("joy", "amusement", "excitement", "love", "pride", "relief"),
+    "anger": ("anger", "annoyance", "disapproval"),
+    "disgust": ("disgust",),
+    "sadness": ("sadness", "disappointment", "embarrassment", "grief", "remorse"),
+    "surprise": ("surprise", "confusion", "realization"),
+    "fear": ("fear", "nervousness"),
+    "anticipation": ("optimism", "curiosity", "desire"),
+    "trust": ("admiration", "approval", "caring", "gratitude"),
+}
+ELICITED = tuple(ELICITED_FROM)
+AIM_MEANINGS = {
+    "joy": "A moment of warmth.",
+    "trust": "Feeling safe and believed.",
+    "anticipation": "Something to look toward.",
+}
+AIMS = tuple(AIM_MEANINGS)
+DEFAULT_AIM = "trust"  # it fits the most messages
+
 RELATIONS = ("xAttr", "xEffect", "xIntent", "xNeed", "xReact", "xWant", "oEffect", "oReact", "oWant")
 
 

@@ -1,6 +1,7 @@
 """Finds what ships with the package, and reads and writes checkpoint folders.
 
-A checkpoint is config.json, weights.safetensors (only what we trained) and figures.json.
+A checkpoint is config.json, weights.safetensors (only what we trained) and figures.json. One with transition
+matrices may also have evidence.safetensors: see training/evidence.py.
 """
 
 import json
@@ -17,6 +18,7 @@ from emstremo.errors import EmstremoError, explain
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, FIGURES = "config.json", "weights.safetensors", "figures.json"
+EVIDENCE = "evidence.safetensors"
 
 
 def shipped(*parts: str) -> Path:
@@ -74,6 +76,10 @@ def read_text(path: Path) -> str:
         return decoded(path.read_bytes(), path)
     except OSError as error:
         raise EmstremoError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_figures(folder: Path) -> dict[str, Any]:
+    return json.loads(read_text(folder / FIGURES))
 
 
 def _lines(text: str, name: object) -> list[tuple[int, str]]:

@@ -114,11 +114,11 @@ def save_checkpoint(
     write_files(folder, files)
 
 
-def read_weights(folder: Path) -> dict[str, Tensor]:
+def read_weights(folder: Path, name: str = WEIGHTS) -> dict[str, Tensor]:
     try:
-        return safetensors.torch.load_file(folder / WEIGHTS)
+        return safetensors.torch.load_file(folder / name)
     except (OSError, SafetensorError) as error:
-        raise EmstremoError(f"{folder / WEIGHTS} is missing or incomplete: restore it or train again.") from error
+        raise EmstremoError(f"{folder / name} is missing or incomplete: restore it or train again.") from error
 
 
 def load_weights(folder: Path, module: nn.Module) -> None:

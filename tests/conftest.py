@@ -15,10 +15,11 @@ from hypothesis import settings
 from transformers import BartConfig, BartForConditionalGeneration, LlamaConfig, LlamaForCausalLM
 
 from emstremo import Emstremo
+from emstremo.cli import main
 from emstremo.conversation import Request
 from emstremo.model.checkpoint import build_network
 from emstremo.model.config import ModelConfig
-from emstremo.training.commands import BART, SMOLLM
+from emstremo.training.recipes import BART, SMOLLM
 from emstremo.training.written import read_written
 from emstremo.weights import Pretrained, save_checkpoint
 
@@ -26,6 +27,12 @@ pytest_plugins = ["tiny_networks"]
 ROOT = Path(__file__).parent.parent
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def run(*arguments):
+    with pytest.raises(SystemExit) as ended:
+        main([str(argument) for argument in arguments])
+    assert ended.value.code == 0
 
 
 def request_of(*texts, **options):

@@ -25,7 +25,7 @@ def transitions():
 
 @pytest.mark.parametrize("model", ["paper", None])
 def test_shipped_matrices_are_distributions_that_differ(model):
-    matrices, _ = read_transitions(find_checkpoint(model))
+    matrices, *_ = read_transitions(find_checkpoint(model))
     assert matrices.sum(-1) == pytest.approx(1, abs=1e-5)
     curiosity = matrices[:, :5, EMOTIONS.index("curiosity")].mean(1)
     assert STRATEGIES[curiosity.argmax()] == "Question" and curiosity.max() > 3 * curiosity.min()

@@ -10,7 +10,8 @@ import pytest
 from conftest import served
 from playwright.sync_api import expect, sync_playwright
 
-from emstremo.corpus import examples_of, read_esconv
+from emstremo.corpus import examples_of
+from emstremo.division import read_esconv
 from emstremo.figures.graph import Transitions
 from emstremo.labels import STRATEGIES
 from emstremo.model.checkpoint import find_checkpoint, read_transitions

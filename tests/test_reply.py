@@ -11,6 +11,7 @@ from io import BytesIO
 import pytest
 import torch
 from conftest import request_of
+from emstremo.training.evaluate import perplexity
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,7 +25,6 @@ from emstremo.labels import STRATEGIES, resolve_strategy
 from emstremo.model.checkpoint import find_checkpoint, read_transitions
 from emstremo.runtime.onnx_runtime import OnnxRuntime
 from emstremo.runtime.torch_runtime import TorchRuntime
-from emstremo.training.evaluate import perplexity
 from emstremo.training.written import read_written
 from emstremo.weights import pick_device
 
@@ -89,7 +89,7 @@ def test_the_emotions_can_be_set(default):
         default.chat().reply(POST, "Affirmation", seed=0, **emotion)
         for emotion in ({}, {"seeker_emotion": "Anger"}, {"system_emotion": "gratitude"})
     )
-    matrices, _ = read_transitions(find_checkpoint(None))
+    matrices, *_ = read_transitions(find_checkpoint(None))
     assert angry.seeker_emotion["anger"] == 1 and grateful.system_emotion["gratitude"] == 1
     assert list(angry.system_emotion.values()) == pytest.approx(matrices[4, 3], abs=1e-5)
     assert grateful.text != plain.text

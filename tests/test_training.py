@@ -1,25 +1,29 @@
 """Training, on tiny backbones and a few of our own dialogues."""
 
 import json
+import os
+import subprocess
+import sys
+from ast import literal_eval
 
 import pytest
 import torch
+from conftest import free_port, run
 
 from emstremo import Emstremo, EmstremoError
 from emstremo.cli import main
-from emstremo.corpus import Dialogue, examples_of, read_esconv
-from emstremo.storage import parse_records
+from emstremo.corpus import Dialogue, examples_of
+from emstremo.division import divide, fingerprint, read_esconv
+from emstremo.figures.graph import Transitions
+from emstremo.labels import EMOTIONS
+from emstremo.model.checkpoint import read_transitions
+from emstremo.storage import parse_records, read_figures
 from emstremo.training import loop
-from emstremo.training.evaluate import calibration_error
+from emstremo.training.evidence import save_evidence
+from emstremo.training.recipes import recipe_for
 from emstremo.training.trainee import Trainee
 from emstremo.training.written import answered, digest, read_written
 from emstremo.weights import read_weights
-
-
-def run(*arguments):
-    with pytest.raises(SystemExit) as ended:
-        main([str(argument) for argument in arguments])
-    assert ended.value.code == 0
 
 
 def test_the_joined_cut():
@@ -105,6 +109,7 @@ def test_a_killed_run_resumes_to_the_same_weights(corpus, tiny_bart, tmp_path, m
     assert read_weights(tmp_path / "killed")["aligner.transition_logits"].abs().max() > 0.1
     assert sorted(path.name for path in (tmp_path / "killed").iterdir()) == [
         "config.json",
+        "evidence.safetensors",
         "figures.json",
         "weights.safetensors",
     ]
@@ -129,7 +134,20 @@ def test_a_chat_model_trains_replies_and_is_evaluated(corpus, tiny_llama, tmp_pa
     run("train", "chat", "--data", corpus, "--backbone", tiny_llama, "--dialogues", 4, "--out", tmp_path)
     assert Emstremo.load(tmp_path, raw=True, exact=True).chat().reply("hello", max_tokens=3).text
     capsys.readouterr()
-    run("evaluate", "--data", corpus, "--model", tmp_path, "--contexts", 2, "--forced", 1, "--exact")
+    run(
+        "evaluate",
+        "--data",
+        corpus,
+        "--model",
+        tmp_path,
+        "--contexts",
+        2,
+        "--forced",
+        1,
+        "--exact",
+        "--out",
+        tmp_path / "e",
+    )
     figures = json.loads(capsys.readouterr().out)["valid"]
     assert (figures["auto_replies"], figures["forced_replies"], figures["toned_replies"]) == (2, 2, 1)
     assert figures["targets"] == sum(
@@ -137,7 +155,104 @@ def test_a_chat_model_trains_replies_and_is_evaluated(corpus, tiny_llama, tmp_pa
     )
 
 
-def test_calibration_error_by_arithmetic():
-    probabilities = torch.tensor([[0.95, 0.05], [0.95, 0.05], [0.35, 0.65], [0.35, 0.65]])
-    # Half right at 0.95 and all right at 0.65: (0.45 + 0.35) / 2.
-    assert calibration_error(probabilities, torch.tensor([0, 1, 1, 1])) == pytest.approx(0.4)
+def test_one_file_of_dialogues_is_divided_whatever_its_order(tmp_path):
+    dialogues = read_written("train")[:40]
+    splits = divide([*dialogues, dialogues[0]])
+    marks = {name: {fingerprint(each) for each in part} for name, part in splits.items()}
+    assert {name: len(each) for name, each in marks.items()} == {"train": 28, "valid": 6, "test": 6}
+    assert len(set().union(*marks.values())) == 40
+    (tmp_path / "esconv.JSON").write_text(json.dumps([each.model_dump() for each in [dialogues[0], *dialogues][::-1]]))
+    for data in (tmp_path, tmp_path / "esconv.JSON"):
+        assert {name: read_esconv(data, name) for name in splits} == splits
+    (tmp_path / "two.json").write_text(json.dumps([each.model_dump() for each in dialogues[:2]]))
+    with pytest.raises(EmstremoError, match="at least three"):
+        read_esconv(tmp_path / "two.json", "valid")
+
+
+def test_the_papers_preset():
+    recipe = recipe_for("paper", "gpu", None, False, [], None)
+    assert (recipe.batch_size, recipe.learning_rate, recipe.warmup_steps, recipe.epochs) == (20, 2e-5, 120, 10)
+    assert recipe.config.lora_rank is recipe.short_window is recipe.selection_examples is None
+    with pytest.raises(EmstremoError, match="not an ablation of paper"):
+        recipe_for("paper", "cpu", None, False, ["pretraining"], None)
+
+
+def test_a_continued_run_extends_its_curve_and_opens_in_the_page(corpus, tiny_bart, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    run("train", "--data", corpus, "--backbone", tiny_bart, "--preset", "gpu", "--epochs", 0.5, "--out", first)
+    run("train", "--data", corpus, "--start-from", first, "--epochs", 1, "--out", second)
+    assert [epochs for epochs, _ in read_figures(second)["learning_curve"]] == [0.5, 1.5]
+    edges = Transitions(*read_transitions(second)).graph("Question").edges(data="stability")
+    assert len(edges) == 25 and all(0 <= stability <= 1 for *_, stability in edges)
+
+
+def test_only_an_edge_that_the_dialogues_agree_on_is_stable(tiny_checkpoint, tmp_path):
+    def dialogue(emotion, question):
+        said = [("usr", "Hi", None), ("sys", question, "Question"), ("usr", "Oh", None), ("sys", "neutral", "Self")]
+        return Dialogue(
+            emotion_type=emotion,
+            dialog=[dict(zip(("speaker", "text", "strategy"), line, strict=True)) for line in said],
+        )
+
+    def labeller(texts):
+        return torch.tensor([[name == text for name in EMOTIONS] for text in texts]).float()
+
+    mixed = [dialogue("fear", "curiosity"), *[dialogue("fear", "neutral")] * 9]
+    save_evidence(tmp_path, [dialogue("anger", "curiosity")] * 20 + mixed, True, labeller)
+    matrices, counts, _ = read_transitions(tiny_checkpoint)
+    matrices = matrices.copy()
+    matrices[0, :, EMOTIONS.index("curiosity")] += 0.1
+    evidence = {name: each.numpy() for name, each in read_weights(tmp_path, "evidence.safetensors").items()}
+    shown = {"seeker_emotions": ["anger", "fear", "pain"], "system_emotions": ["curiosity"]}
+    transitions = Transitions(matrices, counts, evidence)
+    anger, fear, pain = (edge for *_, edge in transitions.graph("Question", **shown).edges(data=True))
+    assert (anger["counted_weight"], anger["stability"], pain["stability"]) == (1, 1, 0)
+    # One dialogue in thirty is drawn at least once in 1 - (29/30)^30 = 64% of resamples.
+    assert (fear["counted_weight"], fear["stability"]) == pytest.approx((0.1, 0.64), abs=0.05)
+    assert list(transitions.graph("Question", **shown, stable_only=True).edges) == [
+        ("seeker:anger", "system:curiosity")
+    ]
+
+
+TWO_PROCESSES = """
+import os, sys, torch
+from pathlib import Path
+from emstremo.cli import main
+from emstremo.training import loop, trainee
+
+loop.SAVE_EVERY_SECONDS, losses, seen = 0, trainee.Trainee.losses, []
+
+def watched(self, examples, *more):
+    if self.network.training:
+        if len(seen) == int(os.environ["DIES_AT"]):
+            torch.distributed.barrier()
+            os._exit(1)
+        seen.append((examples[0].reply, self.network.prefixes.strategies.sum().item()))
+        Path("seen-" + os.environ["RANK"]).write_text(repr(seen))
+    return losses(self, examples, *more)
+
+trainee.Trainee.losses = watched
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it uses gloo over the loopback")
+def test_two_processes_share_the_batches_and_resume(corpus, tiny_bart, tmp_path):
+    (tmp_path / "watched.py").write_text(TWO_PROCESSES)
+
+    def launch(dies_at):
+        launcher = ["launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", free_port(), "watched.py"]
+        command = ["train", "--data", corpus, "--backbone", tiny_bart, "--batch-size", 4, "--device", "cpu"]
+        words = map(str, [sys.executable, "-m", "accelerate.commands.accelerate_cli", *launcher, *command])
+        environment = os.environ | {"DIES_AT": str(dies_at)}
+        done = subprocess.run(list(words), cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+        return done, [literal_eval((tmp_path / f"seen-{rank}").read_text()) for rank in (0, 1)]
+
+    killed, before = launch(2)
+    resumed, after = launch(-1)
+    assert killed.returncode and not resumed.returncode and "Resuming at step 2" in resumed.stderr, resumed.stderr
+    assert json.loads(resumed.stdout)["learning_curve"]
+    first, second = (early + late for early, late in zip(before, after, strict=True))
+    assert [weight for _, weight in first] == [weight for _, weight in second]
+    assert len({weight for _, weight in first}) >= len(first) - 1 > 3  # the first step of a warm-up moves nothing
+    assert len({reply for reply, _ in first + second}) == 2 * len(first)

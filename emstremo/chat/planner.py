@@ -1,8 +1,10 @@
 """Decides all of a turn but its words: the seeker's emotion, the strategy, and the tone."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from typing import Generic
 
 import torch
 from torch import Tensor
@@ -13,7 +15,7 @@ from emstremo.chat.reader import Reader
 from emstremo.chat.rows import Content
 from emstremo.chat.scheduler import Draft, Job
 from emstremo.chat.writer import Steps
-from emstremo.conversation import Request, Turn
+from emstremo.conversation import Answer, Request, Turn
 from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
 from emstremo.model.inputs import Contexts, Nodes
 from emstremo.model.network import Reading
@@ -25,8 +27,9 @@ from emstremo.weights import one_at_a_time
 
 
 @dataclass
-class Plan:
-    turn: Turn  # its text is empty, unless the guard wrote it
+class Plan(Generic[Answer]):
+    saying: Callable[[str], Answer]  # the answer, given its text
+    strategy: str | None
     history: Content
     nodes: Nodes
     opening: Tensor
@@ -36,21 +39,53 @@ class Plan:
         return Job(self.history, self.nodes, self.opening, self.memory, steps, most_tokens, draft)
 
 
-class Planner:
+class Planning(ABC, Generic[Answer]):
+    """What the planners of both methods share."""
+
     def __init__(self, runtime: Runtime, reader: Reader, labeller: Labeller, raw: bool) -> None:
         self._runtime, self._reader, self._raw = runtime, reader, raw
         self._message_emotions = VectorCache(labeller, 256)
         self._last: tuple[bytes, Contexts, Reading] | None = None
 
-    def plan(self, request: Request, verdict: Verdict) -> Plan:
+    def plan(self, request: Request, verdict: Verdict) -> Plan[Answer]:
         with torch.inference_mode(), one_at_a_time(self._runtime.network.device):
-            return self._plan(request, verdict)
+            return self._plan(request.within_limits(), verdict)
 
-    def _plan(self, request: Request, verdict: Verdict) -> Plan:
-        request, network = request.within_limits(), self._runtime.network
+    def message_emotion(self, request: Request) -> dict[str, float]:
+        with one_at_a_time(self._runtime.network.device):
+            return labelled(EMOTIONS, self._message_emotions([request.within_limits().last_post()]))
+
+    @abstractmethod
+    def _plan(self, request: Request, verdict: Verdict) -> Plan[Answer]: ...
+
+    def _read(self, request: Request) -> tuple[Contexts, Reading]:
+        """The last reading is kept: a retry, or another strategy, needs the same one."""
+        key = blake2b(request.model_dump_json(include={"messages", "situation"}).encode()).digest()
+        last = self._last
+        if not last or last[0] != key:
+            contexts = self._reader.contexts([request], written_style=not self._raw)
+            last = self._last = key, contexts, self._runtime.read(contexts)
+        return last[1:]
+
+    def _planned(
+        self,
+        contexts: Contexts,
+        reading: Reading,
+        prefix: Tensor,
+        saying: Callable[[str], Answer],
+        strategy: str | None,
+    ) -> Plan[Answer]:
+        history = list(zip(contexts.tokens[0].tolist(), contexts.roles[0].tolist(), strict=True))
+        opening = self._runtime.network.opening(prefix)[0]
+        return Plan(saying, strategy, history if self._reader.causal else [], contexts.nodes, opening, reading.memory)
+
+
+class Planner(Planning[Turn]):
+    def _plan(self, request: Request, verdict: Verdict) -> Plan[Turn]:
+        network = self._runtime.network
         contexts, reading = self._read(request)
         log_p_e, log_p_g = network.aligner(reading.h, contexts.cues)
-        strategy_policy = _labelled(STRATEGIES, log_p_g.exp())
+        strategy_policy = labelled(STRATEGIES, log_p_g.exp())
         forced = request.strategy is not None and not verdict.reply
         if verdict.reply:
             strategy = SAFETY
@@ -69,33 +104,23 @@ class Planner:
             None if verdict.reply else request.system_emotion, EMOTIONS, network.aligner.system_emotion(p_e, p_g)
         )
         turn = Turn(
-            text=verdict.reply or "",
+            text="",
             strategy=strategy,
             forced=forced,
             strategy_policy=strategy_policy,
-            seeker_emotion=_labelled(SEEKER_EMOTIONS, p_e),
-            message_emotion=_labelled(EMOTIONS, self._message_emotions([request.last_post()])),
-            system_emotion=_labelled(EMOTIONS, p_v),
+            seeker_emotion=labelled(SEEKER_EMOTIONS, p_e),
+            message_emotion=self.message_emotion(request),
+            system_emotion=labelled(EMOTIONS, p_v),
             risk=verdict.risk,
         )
-        history = list(zip(contexts.tokens[0].tolist(), contexts.roles[0].tolist(), strict=True))
-        opening = network.opening(network.prefixes(p_v, p_g))[0]
-        return Plan(turn, history if self._reader.causal else [], contexts.nodes, opening, reading.memory)
-
-    def _read(self, request: Request) -> tuple[Contexts, Reading]:
-        """The last reading is kept: a retry, or another strategy, needs the same one."""
-        key = blake2b(request.model_dump_json(include={"messages", "situation"}).encode()).digest()
-        last = self._last
-        if not last or last[0] != key:
-            contexts = self._reader.contexts([request], written_style=not self._raw)
-            last = self._last = key, contexts, self._runtime.read(contexts)
-        return last[1:]
+        prefix = network.prefixes(p_v, p_g)
+        return self._planned(contexts, reading, prefix, lambda text: turn.model_copy(update={"text": text}), strategy)
 
 
 def _set_to(label: str | None, labels: Sequence[str], otherwise: Tensor) -> Tensor:
     return one_hot(torch.tensor([labels.index(label)]), len(labels)).to(otherwise) if label else otherwise
 
 
-def _labelled(labels: Sequence[str], probabilities: Tensor) -> dict[str, float]:
+def labelled(labels: Sequence[str], probabilities: Tensor) -> dict[str, float]:
     row = probabilities[0].cpu().double()
     return dict(zip(labels, (row / row.sum()).tolist(), strict=True))

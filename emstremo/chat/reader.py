@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from emstremo.chat.cues import policy_cues
-from emstremo.chat.prompt import Prompter
+from emstremo.chat.prompt import Prompt, Prompter
 from emstremo.conversation import Conversation
 from emstremo.model.inputs import SENTENCE_WIDTH, Contexts, Nodes, Replies
 from emstremo.model.network import Network
@@ -34,7 +34,7 @@ class Reader:
         """
         self.network, self.config, self.ranker, self.comet = network, network.config, ranker, comet or {}
         self.prompter = Prompter(self.config.backbone.tokenizer())
-        self.causal = self.config.architecture == "causal"
+        self.causal = self.config.architecture != "seq2seq"
         size = CORPUS_CACHE if training else SERVING_CACHE
         self.sentence_vectors = VectorCache(ranker.encoder, size, batch=32 if training else 1)
         self.encoded_nodes = VectorCache(self._encode_nodes, size)
@@ -43,18 +43,19 @@ class Reader:
     def contexts(
         self, conversations: Sequence[Conversation], written_style: bool = False, window: int | None = None
     ) -> Contexts:
-        """For a causal backbone, the conversations must be stages of one: they share the longest's tokens."""
         layout = self.prompter.causal_prompt if self.causal else self.prompter.encoder_prompt
         prompts = [layout(conversation, window or self.config.context_tokens) for conversation in conversations]
-        padded, lengths = self._pad([max(prompts, key=len)] if self.causal else prompts)
+        rows, starts = _in_one_row(prompts) if self.causal else (prompts, [0] * len(prompts))
+        padded, lengths = self._pad(rows)
         names = zip(*map(self.node_names, conversations), strict=True)
         return Contexts(
             tokens=padded[..., 0],
             roles=padded[..., 1],
-            seen=lengths.new_tensor([len(prompt) for prompt in prompts]),
+            seen=lengths.new_tensor([start + len(prompt) for start, prompt in zip(starts, prompts, strict=True)]),
             cues=self.cues(conversations, written_style),
             nodes=Nodes(*(torch.stack([self.node_vectors(row) for row in part]) for part in names)),
             summary=self.summaries(conversations) if self.causal else None,
+            starts=lengths.new_tensor(starts),
         )
 
     def cues(self, conversations: Sequence[Conversation], written_style: bool) -> Tensor:
@@ -101,3 +102,14 @@ class Reader:
     def _pad(self, rows: Sequence[Sequence[object]]) -> tuple[Tensor, Tensor]:
         padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(self.network.device)
         return padded, padded.new_tensor([len(row) for row in rows])
+
+
+def _in_one_row(prompts: Sequence[Prompt]) -> tuple[list[Prompt], list[int]]:
+    """The row, and where each prompt starts in it. One that opens a longer one shares its tokens."""
+    row: Prompt = []
+    starts: dict[int, int] = {}
+    for index, prompt in sorted(enumerate(prompts), key=lambda pair: -len(pair[1])):
+        shared = (start for other, start in starts.items() if prompts[other][: len(prompt)] == prompt)
+        starts[index] = next(shared, len(row))
+        row += prompt if starts[index] == len(row) else []
+    return [row], [starts[index] for index in range(len(prompts))]

@@ -14,10 +14,16 @@ class Sampling:
     top_p: float
     repetition_penalty: float
     min_tokens: int = 5
+    end_penalty: float = 0.0  # taken from the end token's logit
 
 
 PAPER_SAMPLING = Sampling(temperature=0.7, top_k=30, top_p=0.3, repetition_penalty=1.03)
 CHAT_SAMPLING = Sampling(temperature=0.6, top_k=30, top_p=0.7, repetition_penalty=1.08)
+
+
+def seeded(seed: int | None) -> torch.Generator:
+    chance = torch.Generator()
+    return chance.manual_seed(chance.seed() if seed is None else seed)
 
 
 def draw(logits: Tensor, written: Sequence[int], banned: Sequence[int], how: Sampling, chance: torch.Generator) -> int:

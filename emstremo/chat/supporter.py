@@ -6,25 +6,26 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from typing import Any, Self
+from typing import Any, Generic
 
 import torch
 from pydantic import ValidationError
 
 from emstremo.chat import policy
+from emstremo.chat.aiming import AimPlanner
 from emstremo.chat.drafts import Drafter
 from emstremo.chat.loading import Loaded, load
-from emstremo.chat.planner import Planner
+from emstremo.chat.planner import Planner, Planning
 from emstremo.chat.reader import Reader
 from emstremo.chat.reply import Reply
-from emstremo.chat.sampling import CHAT_SAMPLING, PAPER_SAMPLING
+from emstremo.chat.rereading import Rereading
+from emstremo.chat.sampling import CHAT_SAMPLING, PAPER_SAMPLING, seeded
 from emstremo.chat.scheduler import Job, Scheduler
-from emstremo.chat.writer import Steps, Writer
-from emstremo.conversation import Message, Request, Turn
+from emstremo.chat.writer import Writer
+from emstremo.conversation import Answer, Message, Request
 from emstremo.errors import EmstremoError, explain
-from emstremo.labels import STRATEGIES
+from emstremo.labels import AIMS, STRATEGIES
 from emstremo.model.checkpoint import find_checkpoint
-from emstremo.model.inputs import Output
 from emstremo.perception.labeller import Labeller
 from emstremo.perception.ranker import Ranker
 from emstremo.safety.detector import Detector
@@ -43,15 +44,20 @@ def _perception(device: torch.device) -> tuple[Labeller, Ranker, Detector]:
     return Labeller(device), Ranker.load(shipped("checkpoints", "ranker"), device), Detector.load(device)
 
 
-class Emstremo:
-    """A loaded model. It keeps no conversation, so any number of chats and threads can share it."""
+class Emstremo(Generic[Answer]):
+    """A loaded model. It keeps no conversation, so any number of chats and threads can share it.
+
+    Its answers are each a `Turn`, or for `elicit` an `Elicited`.
+    """
 
     def __init__(self, loaded: Loaded, region: str | None = None, raw: bool = False) -> None:
         self.loaded, self.network, self.raw = loaded, loaded.runtime.network, raw
         self.labeller, ranker, detector = _perception(self.network.device)
         self.reader = Reader(self.network, ranker, node_vectors=loaded.node_vectors)
         self.guard = Guard(detector, Scripts.load(region))
-        self.planner = Planner(loaded.runtime, self.reader, self.labeller, raw)
+        planner: type[Planning[Any]] = AimPlanner if self.network.config.elicits else Planner
+        self.planner: Planning[Answer] = planner(loaded.runtime, self.reader, self.labeller, raw)
+        self.sampling = replace(PAPER_SAMPLING, end_penalty=self.network.config.end_penalty) if raw else CHAT_SAMPLING
         self.scheduler = Scheduler(loaded.runtime)
 
     @classmethod
@@ -62,7 +68,7 @@ class Emstremo:
         region: str | None = None,
         raw: bool = False,
         exact: bool = False,
-    ) -> Self:
+    ) -> "Emstremo[Any]":
         """`model` is a shipped name or a checkpoint folder; `region` picks the crisis lines.
 
         For research: `raw` is the paper's decoding, with no guard and no reply filter, and `exact` is fp32.
@@ -71,57 +77,55 @@ class Emstremo:
         with one_at_a_time(place):
             return cls(load(folder, place, exact), region, raw)
 
-    def chat(self, situation: str | None = None) -> "Chat":
+    def chat(self, situation: str | None = None) -> "Chat[Answer]":
         return Chat(self, situation)
 
-    def answer(self, request: Request) -> Turn:
+    def answer(self, request: Request) -> Answer:
         return self.answer_all([request])[0]
 
-    def answer_all(self, requests: Sequence[Request]) -> list[Turn]:
+    def answer_all(self, requests: Sequence[Request]) -> list[Answer]:
         """Written together, which is quicker than one by one."""
         verdicts = [self.screen(request) for request in requests]
         return list(self.write_all(zip(requests, verdicts, strict=True)))
 
-    def stream(self, request: Request) -> Iterator[Turn]:
+    def stream(self, request: Request) -> Iterator[Answer]:
         """The turn after each checked sentence."""
         reply = self.prepare(request, self.screen(request))
         self.start([reply])
         yield from reply
 
-    def screen(self, request: Request) -> Verdict:
-        """The guard's verdict. It comes first: danger is answered even in a request that would be refused."""
+    def screen(self, request: Request, elicits: bool | None = None) -> Verdict:
+        """The guard's verdict. It comes first: danger is answered even in a request that would be refused.
+
+        `elicits` says which kind of model will answer, if not this one.
+        """
         verdict = Verdict() if self.raw else self.guard.judge(request)
         if verdict.reply and verdict.risk:
             return verdict
         if cause := request.past_limits():
             raise EmstremoError(cause)
-        if request.elicit is not None:
-            raise EmstremoError("This model takes no 'elicit' aim; steer it with 'strategy'.")
+        request.check_controls(self.network.config.elicits if elicits is None else elicits)
         if not self.raw and request.messages[-1].role != "user":
             raise EmstremoError("The last message must be the user's.")
         return verdict
 
-    def prepare(self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None) -> Reply:
+    def prepare(self, request: Request, verdict: Verdict, reply_filter: ReplyFilter | None = None) -> Reply[Answer]:
         """All but the writing, which `start` begins."""
-        plan = self.planner.plan(request, verdict)
+        plan, prompter = self.planner.plan(request, verdict), self.reader.prompter
         if verdict.reply:
-            return Reply(plan.turn)
-        chance, prompter = torch.Generator(), self.reader.prompter
-        chance.manual_seed(chance.seed() if request.seed is None else request.seed)
-        writer = Writer(prompter.tokenizer, PAPER_SAMPLING, chance, request.max_tokens)
+            return Reply(plan.saying, verdict.reply)
+        writer = Writer(prompter.tokenizer, self.sampling, seeded(request.seed), request.max_tokens)
         if not self.raw:
-            reply_filter = reply_filter or ReplyFilter()
-            may_ask = plan.turn.strategy == "Question" or not policy.asked_twice(request.replies())
-            check = reply_filter.check_for(request, plan.turn.strategy, verdict, may_ask, plan.turn.message_emotion)
-            writer = replace(writer, sampling=CHAT_SAMPLING, check=check)
+            may_ask = plan.strategy == "Question" or not policy.asked_twice(request.replies())
+            feeling = self.planner.message_emotion(request)
+            writer.check = (reply_filter or ReplyFilter()).check_for(request, plan.strategy, verdict, may_ask, feeling)
         draft = Drafter(self.loaded.followers, map(prompter.tokens, request.posts()[-2:]))
         job = plan.job(writer.steps(), writer.limit(), draft)
 
-        def finish(turn: Turn | None) -> Turn | None:
+        def finish(turn: Answer | None) -> Answer | None:
             if turn is None:
-                return self.planner.plan(
-                    request, replace(verdict, reply=self.guard.scripts.pick("no_words", request))
-                ).turn
+                no_words = self.guard.scripts.pick("no_words", request)
+                return self.planner.plan(request, replace(verdict, reply=no_words)).saying(no_words)
             if self.reader.causal:  # the next turn's history is read while the person reads
                 after = request.model_copy(update={"messages": [*request.messages, turn.as_message()]}).within_limits()
                 self.scheduler.submit(
@@ -129,12 +133,12 @@ class Emstremo:
                 )
             return None
 
-        return Reply(plan.turn, job, writer, finish)
+        return Reply(plan.saying, "", job, writer, finish)
 
-    def start(self, replies: Sequence[Reply]) -> None:
+    def start(self, replies: Sequence[Reply[Answer] | Rereading[Answer]]) -> None:
         self.scheduler.submit([reply.job for reply in replies if reply.job])
 
-    def write_all(self, screened: Iterable[tuple[Request, Verdict]]) -> Iterator[Turn]:
+    def write_all(self, screened: Iterable[tuple[Request, Verdict]]) -> Iterator[Answer]:
         screened = iter(screened)
         while replies := [self.prepare(*each) for each in islice(screened, PREPARED_TOGETHER)]:
             self.start(replies)
@@ -144,22 +148,13 @@ class Emstremo:
                 for reply in replies:
                     reply.close()
 
-    def reread(self, request: Request, text: str) -> list[tuple[int, Output]]:
-        """Each token of `text`, with the output that the network gives just before it when it writes that reply."""
-        tokens, outputs = self.reader.prompter.reply(text), []
-
-        def steps() -> Steps:
-            for count in range(len(tokens)):
-                outputs.append((yield tokens[:count]))
-
-        job = self.planner.plan(request, Verdict()).job(steps(), len(tokens), lambda read, _: tokens[len(read) : -1])
-        self.scheduler.submit([job])
-        list(job)
-        return list(zip(tokens, outputs, strict=True))
+    def rereading(self, request: Request, text: str) -> Rereading[Answer]:
+        return Rereading(self.planner.plan(request, Verdict()), self.reader.prompter.reply(text))
 
     def attention_on_nodes(self, request: Request, text: str) -> dict[str, float]:
         """The share of a reply's attention that each commonsense node gets, over its tokens and both attentions."""
-        shares = torch.stack([output.on_nodes for _, output in self.reread(request, text)]).float().mean(0) / 2
+        self.start([rereading := self.rereading(request, text)])
+        shares = torch.stack(rereading.result()[1]).float().mean(0) / 2
         with one_at_a_time(self.network.device):
             situation, post = self.reader.node_names(request.within_limits())
         totals: dict[str, float] = {}
@@ -169,10 +164,10 @@ class Emstremo:
 
 
 @dataclass
-class Chat:
+class Chat(Generic[Answer]):
     """One conversation. `messages` is plain data, and grows only when a reply succeeds."""
 
-    supporter: Emstremo
+    supporter: Emstremo[Answer]
     situation: str | None = None
     messages: list[Message] = field(default_factory=list)
     _lock: Any = field(default_factory=Lock, repr=False, compare=False)
@@ -185,18 +180,23 @@ class Chat:
         max_tokens: int | None = None,
         seeker_emotion: str | None = None,
         system_emotion: str | None = None,
-    ) -> Turn:
-        """The two emotions, if given, take the place of the model's own reading and of the tone that it derives."""
-        emotions = {"seeker_emotion": seeker_emotion, "system_emotion": system_emotion}
+        elicit: str | None = None,
+    ) -> Answer:
+        """The two emotions, if given, take the place of the model's own reading and of the tone that it derives.
+
+        `elicit` is the `elicit` model's aim.
+        """
+        emotions = {"seeker_emotion": seeker_emotion, "system_emotion": system_emotion, "elicit": elicit}
         with self._lock:
             request = self._request(text, strategy=strategy, seed=seed, max_tokens=max_tokens, **emotions)
             turn = self.supporter.answer(request)
             self.messages = [*request.messages, turn.as_message()]
             return turn
 
-    def compare(self, text: str, seed: int | None = None) -> list[Turn]:
-        """`text` answered in each of the eight strategies. The chat stays as it is."""
-        return self.supporter.answer_all([self._request(text, strategy=name, seed=seed) for name in STRATEGIES])
+    def compare(self, text: str, seed: int | None = None) -> list[Answer]:
+        """`text` answered in each of the eight strategies, or with each of the three aims. The chat stays as it is."""
+        control, names = ("elicit", AIMS) if self.supporter.network.config.elicits else ("strategy", STRATEGIES)
+        return self.supporter.answer_all([self._request(text, seed=seed, **{control: name}) for name in names])
 
     def _request(self, text: str, **controls: Any) -> Request:
         try:

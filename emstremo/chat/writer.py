@@ -60,7 +60,9 @@ class Writer:
         special = self.tokenizer.all_special_ids
         while len(tokens) < self.limit():
             banned = [token for token in special if token != end or len(tokens) < sampling.min_tokens]
-            token = draw((yield list(tokens)).logits, tokens, banned, sampling, self.chance)
+            logits = (yield list(tokens)).logits
+            logits[end] -= sampling.end_penalty
+            token = draw(logits, tokens, banned, sampling, self.chance)
             if token == end:
                 break
             if _SENTENCE_OVER.search(self._text([*tokens, token]), len(shown)):

@@ -25,7 +25,7 @@ def export_graph(graph: "nx.DiGraph[str]", form: str) -> str:
 def _as_csv(graph: "nx.DiGraph[str]") -> str:
     values = ["weight", "probability", "baseline_probability"]
     table = csv.writer(text := io.StringIO(), lineterminator="\n")
-    table.writerow(["strategy", "baseline", "seeker_emotion", "system_emotion", *values, "dialogues"])
+    table.writerow(["strategy", "baseline", "seeker_emotion", "system_emotion", *values, "dialogues", "stability"])
     for seeker, system, edge in graph.edges(data=True):
         names = (
             graph.graph["strategy"],
@@ -33,5 +33,6 @@ def _as_csv(graph: "nx.DiGraph[str]") -> str:
             graph.nodes[seeker]["emotion"],
             graph.nodes[system]["emotion"],
         )
-        table.writerow([*names, *(f"{edge[value]:.6f}" for value in values), graph.nodes[seeker]["dialogues"]])
+        evidence = graph.nodes[seeker]["dialogues"], edge.get("stability")
+        table.writerow([*names, *(f"{edge[value]:.6f}" for value in values), *evidence])
     return text.getvalue()

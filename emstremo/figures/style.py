@@ -35,9 +35,9 @@ _FAMILIES = {
     "#8B6BD6": "fear anxiety nervousness",
     "#D55E00": "anger annoyance disapproval disgust jealousy",
     "#CC79A7": "shame guilt embarrassment",
-    "#009E73": "admiration approval caring gratitude love",
+    "#009E73": "admiration approval caring gratitude love trust",
     "#E69F00": "amusement desire excitement joy optimism pride relief",
-    "#56B4E9": "confusion curiosity realization surprise",
+    "#56B4E9": "anticipation confusion curiosity realization surprise",
     "#8A8F98": "neutral",
 }
 EMOTION_COLOURS = {emotion: colour for colour, family in _FAMILIES.items() for emotion in family.split()}

@@ -4,7 +4,7 @@ from typing import Any
 
 import networkx as nx
 
-from emstremo.figures.graph import Transitions
+from emstremo.figures.graph import STABLE, Transitions
 from emstremo.figures.style import EMOTION_COLOURS, PANEL_HEIGHT, SHORT_NAMES, Figure, layout
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS
 
@@ -26,6 +26,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
         line = {
             "color": f"rgba({RED if edge['weight'] > 0 else GREY}, {0.15 + 0.7 * strength:.2f})",
             "width": 0.6 + 4 * strength,
+            "dash": "solid" if edge.get("stability", 1) >= STABLE else "dot",
         }
         ends = places[system][1], places[seeker][1]
         traces.append({"type": "scatter", "x": [0, 1], "y": ends, "mode": "lines", "line": line, "hoverinfo": "skip"})
@@ -33,6 +34,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             f"you: {graph.nodes[seeker]['emotion']} → reply: {graph.nodes[system]['emotion']}<br>"
             f"{edge['weight']:+.3f} ({edge['probability']:.3f} against {edge['baseline_probability']:.3f})"
         )
+        text += f"<br>same sign in {edge['stability']:.1%} of resamples" if "stability" in edge else ""
         hovers += [(x, ends[0] + x * (ends[1] - ends[0]), text) for x in (0.2, 0.4, 0.6, 0.8)]
     xs, ys, texts = zip(*hovers, strict=True) if hovers else ((), (), ())
     # A line answers the pointer only at its ends, so unseen points lie along it.
@@ -62,12 +64,13 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
             "cliponaxis": False,
         }
     )
+    dotted = any(stability < STABLE for *_, stability in graph.edges(data="stability", default=1))
     hidden = {"showgrid": False, "zeroline": False, "fixedrange": True}
     return {
         "data": traces,
         "layout": layout(
             f"{SHORT_NAMES[graph.graph['strategy']]} against {SHORT_NAMES[graph.graph['baseline']]}",
-            subtitle or "Red: this tone is likelier. Grey: less likely.",
+            subtitle or f"Red: likelier tone. Grey: less likely.{' Dotted: unsure.' * dotted}",
             max(height, 90 + 18 * max(map(len, sides.values()))),
             margin={"l": 100, "r": 100, "t": 64, "b": 28, "autoexpand": False},
             hovermode="closest",

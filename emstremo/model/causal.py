@@ -31,7 +31,7 @@ class CausalNetwork(Network):
         return self.backbone.get_decoder()(inputs_embeds=embeddings, use_cache=False, **options).last_hidden_state
 
     def reply_states(self, contexts: Contexts, reading: Reading, prefix: Tensor, replies: Replies) -> Tensor:
-        """One pass over the history followed by every branch; a mask shows each branch its own past."""
+        """One pass over the histories followed by every branch; a mask shows each branch its own past."""
         history = self.fusion(self.embed(contexts.tokens[0]), contexts.roles[0])  # (T, width)
         written = self.fusion(self.embed(replies.tokens), torch.full_like(replies.tokens, Kind.SUPPORTER))
         branches = torch.cat([prefix, written], dim=1)  # (R, P + L, width)
@@ -40,11 +40,14 @@ class CausalNetwork(Network):
         branch, offset = real.nonzero(as_tuple=True)
 
         trunk = torch.arange(len(history), device=self.device)
-        positions = torch.cat([trunk, contexts.seen[branch] + offset])
+        starts = torch.zeros_like(contexts.seen) if contexts.starts is None else contexts.starts
+        floor = torch.cat([(starts * (starts <= trunk[:, None])).amax(1), starts[branch]])  # its history's start
+        positions = torch.cat([trunk, contexts.seen[branch] + offset]) - floor
         owner = torch.cat([torch.full_like(trunk, -1), branch])
         horizon = torch.cat([trunk, contexts.seen[branch]])  # history tokens before it are visible
         order = torch.arange(len(owner), device=self.device)
         visible = ((owner[:, None] == owner) & (order[:, None] >= order)) | (order < horizon[:, None])
+        visible &= order >= floor[:, None]
         states = self._run(
             torch.cat([history, branches[real]])[None],
             position_ids=positions[None],

@@ -13,14 +13,16 @@ from emstremo.errors import EmstremoError
 from emstremo.model.aligner import Aligner
 from emstremo.model.causal import CausalNetwork
 from emstremo.model.config import ModelConfig
+from emstremo.model.elicit import ElicitNetwork
 from emstremo.model.network import Network
 from emstremo.model.seq2seq import Seq2SeqNetwork
-from emstremo.storage import CONFIG, read_config, shipped
+from emstremo.storage import CONFIG, EVIDENCE, read_config, shipped
 from emstremo.weights import load_weights, read_weights
 
-MODEL_NAMES = ("chat", "paper")  # the first one shipped is the default
+MODEL_NAMES = ("chat", "paper", "elicit")  # the first one shipped is the default
 ARCHITECTURES: dict[str, tuple[Any, Any]] = {
     "causal": (CausalNetwork, AutoModelForCausalLM),
+    "elicit": (ElicitNetwork, AutoModelForCausalLM),
     "seq2seq": (Seq2SeqNetwork, AutoModelForSeq2SeqLM),
 }
 
@@ -34,7 +36,7 @@ def find_checkpoint(model: str | Path | None) -> Path:
     if model is None or model in names:
         return shipped("checkpoints", str(model or names[0]))
     if not (folder := Path(model).expanduser()).is_dir():
-        raise EmstremoError(f"No model {str(model)!r}: name {' or '.join(names)}, or a checkpoint folder.")
+        raise EmstremoError(f"No model {str(model)!r}: name {', '.join(names)}, or a checkpoint folder.")
     return folder
 
 
@@ -68,9 +70,13 @@ def load_network(folder: Path, device: torch.device) -> Network:
     return network.requires_grad_(False).to(device).eval()
 
 
-def read_transitions(folder: Path) -> tuple[NDArray[np.float64], dict[str, int]]:
-    """A checkpoint's matrices and the dialogues behind each row, without loading its backbone."""
+def read_transitions(folder: Path) -> tuple[NDArray[np.float64], dict[str, int], dict[str, NDArray[np.float64]]]:
+    """A checkpoint's matrices, the dialogues behind each row, and any other evidence, without loading its backbone."""
     config = read_config(folder, ModelConfig)
+    if config.elicits:
+        raise EmstremoError("The elicit model has no strategies, and so no transition graphs.")
     aligner = Aligner(1, config.strategy_to_emotion).requires_grad_(False)
     aligner.transition_logits.copy_(read_weights(folder)["aligner.transition_logits"])
-    return aligner.transitions().double().numpy(), config.dialogues_by_emotion
+    evidence = read_weights(folder, EVIDENCE) if (folder / EVIDENCE).exists() else {}
+    arrays = {name: tensor.double().numpy() for name, tensor in evidence.items()}
+    return aligner.transitions().double().numpy(), config.dialogues_by_emotion, arrays

@@ -11,7 +11,7 @@ from emstremo.weights import Pretrained
 
 class ModelConfig(CheckpointConfig):
     backbone: Pretrained
-    architecture: Literal["seq2seq", "causal"] = "seq2seq"
+    architecture: Literal["seq2seq", "causal", "elicit"] = "seq2seq"
     lora_rank: PositiveInt | None = 32  # None trains all of the backbone's weights
     context_tokens: PositiveInt = 512
     knowledge_width: PositiveInt = 64
@@ -27,10 +27,18 @@ class ModelConfig(CheckpointConfig):
     seeker_emotions: tuple[str, ...] = SEEKER_EMOTIONS
     system_emotions: tuple[str, ...] = EMOTIONS
 
+    # For --raw, chosen on validation: the paper's decoding ends replies at about half of people's length.
+    end_penalty: float = 0.0
+
     # Set by training.
     written_epochs: float = 0.0  # how much of the written corpus a causal model has seen
+    esconv_epochs: float = 0.0  # how much of ESConv an encoder-decoder has seen
     dialogues_by_emotion: dict[str, int] = {}  # how much evidence each matrix row rests on
     prior_correction: tuple[float, ...] = (0.0,) * len(STRATEGIES)  # added to log p^g when --raw picks a strategy
+
+    @property
+    def elicits(self) -> bool:
+        return self.architecture == "elicit"
 
     @model_validator(mode="after")
     def _same_labels(self) -> Self:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from emstremo.labels import STRATEGIES
@@ -23,12 +24,13 @@ class Nodes(NamedTuple):
 
 @dataclass
 class Contexts:
-    tokens: Tensor  # (R, T), padded on the right; for a causal backbone (1, T), shared by all replies
+    tokens: Tensor  # (R, T), padded on the right; for a causal backbone (1, T), one history after another
     roles: Tensor  # like tokens: 0 for the seeker, 1 for the supporter
-    seen: Tensor  # (R,): how many of the tokens each reply may see
+    seen: Tensor  # (R,): where each reply's context ends
     cues: Tensor  # (R, CUE_WIDTH)
     nodes: Nodes
     summary: Tensor | None = None  # (R, SUMMARY_WIDTH), for a causal backbone
+    starts: Tensor | None = None  # (R,), for a causal backbone: where each context starts; by default 0
 
 
 @dataclass
@@ -43,6 +45,10 @@ class Labels:
 class Replies:
     tokens: Tensor  # (R, L), each ending with the end token, then padding
     lengths: Tensor  # (R,)
+
+    def real(self) -> Tensor:
+        """(R, L): which tokens are not padding."""
+        return torch.arange(self.tokens.shape[1], device=self.tokens.device) < self.lengths[:, None]
 
 
 class Kind(IntEnum):

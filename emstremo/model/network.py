@@ -52,8 +52,12 @@ class Network(nn.Module, ABC):
         words = backbone.get_input_embeddings().weight.detach()
         self.width, scale = words.shape[1], words[:4096].std().item()
         self.fusion = RoleFusion(self.width, scale)
-        self.aligner = Aligner(head_width, config.strategy_to_emotion)
-        self.prefixes = Prefixes(config, self.width, scale)
+        self._add_controls(head_width, scale)
+
+    def _add_controls(self, head_width: int, scale: float) -> None:
+        """What makes a reply's two prefixes."""
+        self.aligner = Aligner(head_width, self.config.strategy_to_emotion)
+        self.prefixes = Prefixes(self.config, self.width, scale)
 
     @property
     def device(self) -> torch.device:
@@ -106,7 +110,7 @@ class Network(nn.Module, ABC):
             gold = (torch.rand(len(p_v), device=p_v.device) < 0.5) | labels.toned
             p_v = torch.where(gold[:, None], labels.reply_emotion, p_v)
         states = self.reply_states(contexts, reading, self.prefixes(p_v, p_g), replies)
-        real = torch.arange(replies.tokens.shape[1], device=self.device) < replies.lengths[:, None]
+        real = replies.real()
         at_end = states[torch.arange(len(states), device=self.device), replies.lengths]
         return Losses(
             generation=generation_loss(self.logits(states[:, :-1][real]), replies.tokens[real]),

@@ -76,7 +76,7 @@ def _bare(text: str) -> str:
     return re.sub("['\u2019]", "", text.lower())
 
 
-def artefact_in(sentence: str, strategy: str, heard: str) -> str | None:
+def artefact_in(sentence: str, strategy: str | None, heard: str) -> str | None:
     """What is wrong with a sentence in any conversation, given the lower-case text `heard` from the seeker."""
     bare = _bare(sentence)
     if found := next((name for name, pattern in _NEVER.items() if pattern.search(bare)), None):
@@ -110,7 +110,12 @@ class ReplyFilter:
     stopped: Counter[str] = field(default_factory=Counter)  # by reason, for measuring
 
     def check_for(
-        self, conversation: Conversation, strategy: str, verdict: Verdict, may_ask: bool, feeling: Mapping[str, float]
+        self,
+        conversation: Conversation,
+        strategy: str | None,
+        verdict: Verdict,
+        may_ask: bool,
+        feeling: Mapping[str, float],
     ) -> Callable[[str, str], bool]:
         """The check of (the reply so far, its next sentence) for one turn. `feeling` is the last message's emotion."""
         distressed = sum(feeling.get(name, 0) for name in _DISTRESS) > 0.5

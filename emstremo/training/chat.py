@@ -8,10 +8,13 @@ from pathlib import Path
 
 import torch
 
-from emstremo.corpus import Dialogue, Example, all_examples, examples_of, read_esconv
+from emstremo.corpus import Dialogue, Example, all_examples, examples_of
+from emstremo.division import read_esconv
+from emstremo.training.evidence import save_evidence
 from emstremo.training.heads import train_heads
 from emstremo.training.loop import Job, fit
-from emstremo.training.trainee import Recipe, Trainee
+from emstremo.training.recipes import Recipe
+from emstremo.training.trainee import Trainee
 from emstremo.training.written import answered, read_answers, read_lessons, read_written
 
 STATED_SITUATION_SHARE = 0.15
@@ -90,7 +93,8 @@ def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> N
         recipe.learning_rate,
         {"aligner": 0.0} | recipe.rates(),  # the heads keep what ESConv's human labels taught them
         validations=3,
-        keep_best=lambda score: trainee.save(out, {"selection_perplexity": round(score, 3)}),
+        keep_best=lambda curve: trainee.save(out, {"selection_perplexity": round(curve[-1][1], 3)}),
         settings=repr(recipe),
     )
     fit(job, out, device)
+    save_evidence(out, esconv, False, trainee.reply_emotions)

@@ -12,7 +12,8 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from emstremo.corpus import Dialogue, read_esconv
+from emstremo.corpus import Dialogue
+from emstremo.division import read_esconv
 from emstremo.errors import EmstremoError
 from emstremo.perception.classifier import ClassifierConfig
 from emstremo.perception.encoder import in_batches

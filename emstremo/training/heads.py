@@ -65,8 +65,6 @@ def train_heads(
     batches = [batch for epoch in range(EPOCHS) for batch in length_batches(rows, lambda _: 0, 128, epoch)]
     rates = {"transition_logits": 5e-2, "cue_head": 5e-3, "bias": 1e-2}
     fit(Job(aligner, batches, loss, validate, 4e-4, rates, validations=1), run_folder, trainee.device)
-    if run_folder.is_dir():
-        run_folder.rmdir()
     _calibrate(trainee, held_out)
 
 

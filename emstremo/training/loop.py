@@ -5,7 +5,9 @@ import io
 import random
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -21,6 +23,7 @@ from emstremo.storage import write_files
 from emstremo.weights import has_fast_bfloat16, trained_weights
 
 Item = TypeVar("Item")
+Curve = list[tuple[float, float]]  # each validation so far: the share of the run done, and the score
 STATE = "resume.pt"
 SAVE_EVERY_SECONDS = 60
 
@@ -35,7 +38,7 @@ class Job(Generic[Item]):
     rate_by_name: Mapping[str, float] = field(default_factory=dict)  # for weights whose name holds the key
     validations: int = 4
     warmup_steps: int = 30
-    keep_best: Callable[[float], None] = lambda score: None
+    keep_best: Callable[[Curve], None] = lambda curve: None  # called when the last score is the best
     settings: str = ""  # whatever else must be unchanged for a run to resume
 
 
@@ -50,7 +53,7 @@ class _Step(nn.Module):
         return self.loss(batches[index])
 
 
-def length_batches(items: Sequence[Item], length: Callable[[Item], int], size: int, seed: int) -> list[list[Item]]:
+def length_batches(items: Sequence[Item], length: Callable[[Item], Any], size: int, seed: int) -> list[list[Item]]:
     """One epoch in shuffled batches whose members are about equally long."""
     shuffler = random.Random(seed)
     shuffled = shuffler.sample(list(items), len(items))
@@ -67,6 +70,7 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
     accelerator = Accelerator(
         cpu=device.type == "cpu", kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
     )
+    report = accelerator.on_main_process(partial(tqdm.write, file=sys.stderr))
     steps = max(1, len(job.batches) // accelerator.num_processes)
     optimizer = _optimizer(job)
     schedule = get_linear_schedule_with_warmup(optimizer, min(job.warmup_steps, steps // 10), steps)
@@ -79,7 +83,7 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
         job.model.load_state_dict(state["weights"], strict=False)
         optimizer.load_state_dict(state["optimizer"])
         schedule.load_state_dict(state["schedule"])
-        print(f"Resuming at step {state['step']} of {steps}.", file=sys.stderr)
+        report(f"Resuming at step {state['step']} of {steps}.")
 
     step_module = accelerator.prepare_model(_Step(job), device_placement=False)
     validate_at = {round(steps * part / job.validations) for part in range(1, job.validations + 1)}
@@ -105,11 +109,12 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
             job.model.eval()
             with torch.no_grad(), mixed_precision(device):
                 score = job.validate()
-            progress.write(f"step {state['step']}: validation {score:.4f}", file=sys.stderr)
+            report(f"step {state['step']}: validation {score:.4f}")
+            state["curve"] = [*state.get("curve", []), (state["step"] / steps, score)]
             if score < state["best_score"]:
                 state.update(best_score=score, best=trained_weights(job.model))
                 if accelerator.is_main_process:
-                    job.keep_best(score)
+                    job.keep_best(state["curve"])
         if accelerator.is_main_process and (
             state["step"] in validate_at or monotonic() - saved_at > SAVE_EVERY_SECONDS
         ):
@@ -126,6 +131,8 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
     job.model.eval()
     accelerator.wait_for_everyone()
     (run_folder / STATE).unlink(missing_ok=True)
+    with suppress(OSError):  # unless it holds a checkpoint
+        run_folder.rmdir()
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -1,19 +1,17 @@
 """A network being trained, with all that turns examples into its losses and figures."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from math import exp
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from emstremo.chat.reader import CORPUS_CACHE, Reader
+from emstremo.conversation import Conversation
 from emstremo.corpus import Dialogue, Example
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, STRATEGIES
 from emstremo.model.checkpoint import build_network
-from emstremo.model.config import ModelConfig
 from emstremo.model.inputs import Labels
 from emstremo.model.losses import Losses
 from emstremo.perception.cache import VectorCache
@@ -22,38 +20,8 @@ from emstremo.perception.ranker import Ranker
 from emstremo.storage import shipped
 from emstremo.training.loop import lighten, mixed_precision
 from emstremo.training.ranker import read_comet
+from emstremo.training.recipes import Recipe
 from emstremo.weights import load_weights, save_checkpoint
-
-
-@dataclass(frozen=True)
-class Recipe:
-    config: ModelConfig
-    epochs: float
-    learning_rate: float = 5e-4
-    batch_size: int = 16
-    dialogues: int | None = None  # use only the first few, to prove a run
-    start_from: Path | None = None
-    labeller: str | None = None
-    comet: Path | None = None
-
-    def rates(self) -> dict[str, float]:
-        # At the backbone's rate the matrices would stay uniform; a full-width fusion would wreck the input.
-        return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefixes": 2e-3, "fusion": self.learning_rate / 10}
-
-
-def labels_of(examples: Sequence[Example], labeller: Callable[[list[str]], Tensor]) -> Labels:
-    emotions = labeller([each.reply for each in examples])
-    for row, each in enumerate(examples):
-        if each.tone:
-            emotions[row] = emotions.new_tensor([name == each.tone for name in EMOTIONS])
-    return Labels(
-        strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=emotions.device),
-        seeker_emotion=torch.tensor(
-            [SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=emotions.device
-        ),
-        reply_emotion=emotions,
-        toned=torch.tensor([each.tone is not None for each in examples], device=emotions.device),
-    )
 
 
 class Trainee:
@@ -75,15 +43,30 @@ class Trainee:
 
     def precompute(self, examples: Sequence[Example]) -> None:
         """Labels and sentence vectors, once and in large batches."""
-        texts = {example.context.last_post() for example in examples}
-        if self.reader.causal:
-            texts |= {message.content for example in examples for message in example.context.messages}
         with mixed_precision(self.device):
             self.reply_emotions([example.reply for example in examples])
-            self.reader.sentence_vectors(sorted(texts | {example.context.stated_situation() for example in examples}))
+        self.precompute_contexts([example.context for example in examples])
+
+    def precompute_contexts(self, contexts: Sequence[Conversation]) -> None:
+        texts = {text for context in contexts for text in (context.last_post(), context.stated_situation())}
+        if self.reader.causal:
+            texts |= {message.content for context in contexts for message in context.messages}
+        with mixed_precision(self.device):
+            self.reader.sentence_vectors(sorted(texts))
 
     def labels(self, examples: Sequence[Example]) -> Labels:
-        return labels_of(examples, self.reply_emotions)
+        emotions = self.reply_emotions([each.reply for each in examples])
+        for row, each in enumerate(examples):
+            if each.tone:
+                emotions[row] = emotions.new_tensor([name == each.tone for name in EMOTIONS])
+        return Labels(
+            strategy=torch.tensor([STRATEGIES.index(each.strategy) for each in examples], device=self.device),
+            seeker_emotion=torch.tensor(
+                [SEEKER_EMOTIONS.index(each.seeker_emotion) for each in examples], device=self.device
+            ),
+            reply_emotion=emotions,
+            toned=torch.tensor([each.tone is not None for each in examples], device=self.device),
+        )
 
     def losses(self, examples: Sequence[Example], window: int | None = None) -> Losses:
         contexts = self.reader.contexts([example.context for example in examples], window=window)
@@ -98,6 +81,6 @@ class Trainee:
             count += tokens
         return exp(total / count)
 
-    def save(self, folder: Path, figures: dict[str, float]) -> None:
+    def save(self, folder: Path, figures: Mapping[str, object]) -> None:
         config = self.network.config
         save_checkpoint(folder, config, self.network, figures, half=config.lora_rank is not None)

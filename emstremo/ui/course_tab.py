@@ -48,7 +48,7 @@ def _own_dialogues() -> list[Dialogue]:
 
 
 def _tone(supporter: Emstremo, request: Request) -> dict[str, float]:
-    return supporter.planner.plan(request, Verdict()).turn.system_emotion
+    return supporter.planner.plan(request, Verdict()).saying("").system_emotion
 
 
 async def draw_course(models: Models, queue: Queue, sample: Sample) -> Patches:

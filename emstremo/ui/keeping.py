@@ -51,12 +51,12 @@ def as_csv(turns: Iterable[tuple[int | None, Exchange]]) -> str:
     """A row for each numbered turn. The byte-order mark tells Excel that it is UTF-8."""
     columns = [(name, label) for name, labels in DISTRIBUTIONS.items() for label in labels]
     table = csv.writer(text := io.StringIO())
-    table.writerow(["turn", "message", "reply", *_OF_TURN, *_OF_EXCHANGE, *map(": ".join, columns)])
+    table.writerow(["turn", "message", "reply", *_OF_TURN, *_OF_EXCHANGE, *map(": ".join, columns), "elicit"])
     for number, exchange in turns:
-        turn = exchange.turn.model_dump() if exchange.turn else {}
+        turn = exchange.answer.model_dump() if exchange.answer else {}
         cells = [exchange.post, *map(turn.get, ("text", *_OF_TURN)), *map(dict(exchange).get, _OF_EXCHANGE)]
-        shares = [f"{turn[name][label]:.6f}" if turn else "" for name, label in columns]
-        table.writerow([number, *map(_as_text, cells), *shares])
+        shares = [f"{turn[name][label]:.6f}" if name in turn else "" for name, label in columns]
+        table.writerow([number, *map(_as_text, cells), *shares, turn.get("elicit")])
     return "\ufeff" + text.getvalue()
 
 

@@ -34,6 +34,11 @@ class Offers(BaseModel):
     exchanges: list[Exchange] = []
 
 
+def quoted(post: str, label: str = "You:") -> str:
+    shown = escape(post[:QUOTED_CHARACTERS]) + "…" * (len(post) > QUOTED_CHARACTERS)
+    return f'<p class="heading"><b>{label}</b> <q dir="auto">{shown}</q></p>'
+
+
 def panels(
     turns: Sequence[Turn],
     at: int,
@@ -129,9 +134,7 @@ class Lab:
         yield {"state": {"offers": self.offers.model_dump()}}
 
     def _heading(self) -> str:
-        post = self.exchange.post
-        quoted = escape(post[:QUOTED_CHARACTERS]) + "…" * (len(post) > QUOTED_CHARACTERS)
-        return f'<p class="heading"><b>Turn {self.at + 1}.</b> <q dir="auto">{quoted}</q></p>'
+        return quoted(self.exchange.post, f"Turn {self.at + 1}.")
 
     def _card(self, exchange: Exchange, offer: int | None) -> str:
         turn = exchange.turn or self.turn

@@ -155,7 +155,7 @@ class OpenAIApi:
             request = asked.request()
         except ValidationError as error:
             raise error if asked.is_all_text() else only_text from None
-        verdict = await self.queue.guard(self.models.first.screen, request)
+        verdict = await self.queue.guard(self.models.screen, asked.model, request)
         if not (asked.is_all_text() or (verdict.reply and verdict.risk)):  # danger is answered all the same
             raise only_text
         supporter = await self.queue.wait(self.models.get, asked.model)

@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, current_time, sleep, to_thread
 
 from emstremo.chat.reply import Reply
 from emstremo.chat.supporter import Emstremo
-from emstremo.conversation import Request, Turn
+from emstremo.conversation import Answer, Request
 from emstremo.errors import EmstremoError
 from emstremo.safety.guard import Verdict
 
@@ -54,8 +54,8 @@ class Queue:
 
     @asynccontextmanager
     async def writing(
-        self, supporter: Emstremo, requests: Sequence[Request], verdict: Verdict
-    ) -> AsyncIterator[list[Reply]]:
+        self, supporter: Emstremo[Answer], requests: Sequence[Request], verdict: Verdict
+    ) -> AsyncIterator[list[Reply[Answer]]]:
         """Replies to one conversation. Leaving the block frees the model of them."""
         if verdict.reply:
             yield [await self.guard(supporter.prepare, requests[0], verdict)]
@@ -79,7 +79,7 @@ class Queue:
         if shown:
             yield 0
 
-    async def sentences(self, reply: Reply) -> AsyncIterator[Turn]:
+    async def sentences(self, reply: Reply[Answer]) -> AsyncIterator[Answer]:
         turns = iter(reply)
         while turn := await self.wait(next, turns, None):
             yield turn

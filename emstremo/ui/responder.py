@@ -100,7 +100,9 @@ class Responder:
             async for place in self.queue.places(supporter, reply):
                 yield self._chat(place)
             if action.view == "panels":  # they need no words, so the browser draws them while those are written
-                yield Lab(self.models, self.queue, show(reply.turn), len(before.exchanges), action.offers).panels()
+                yield Lab(
+                    self.models, self.queue, show(reply.saying("")), len(before.exchanges), action.offers
+                ).panels()
             async for turn in self.queue.sentences(reply):
                 self.session = show(turn)
                 yield self._chat()
@@ -149,8 +151,14 @@ class Responder:
                 (finding,) = await think(supporter.guard.detector.read, [text])  # singly, so that others go between
                 session.help_shown |= finding.danger is not None
             verdict = await think(supporter.screen, request)
-            if verdict.reply and verdict.risk and not (last.turn and supporter.guard.scripts.name_of(last.turn.text)):
+            if (
+                verdict.reply
+                and verdict.risk
+                and not (last.answer and supporter.guard.scripts.name_of(last.answer.text))
+            ):
                 reply = await think(supporter.prepare, request, verdict)
-                session = session.adding(last.model_copy(update={"turn": reply.turn, "model": self.models.default}))
+                session = session.adding(
+                    last.model_copy(update={"turn": reply.whole(), "aimed": None, "model": self.models.default})
+                )
         self.session, self.selected = session, None
         return self._chat() | {"situation": situation}

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from emstremo.ui.aim_tab import Aiming, draw_aims
 from emstremo.ui.course_tab import Sample, draw_course
 from emstremo.ui.failures import described
 from emstremo.ui.models import Models
@@ -27,6 +28,7 @@ from emstremo.ui.transitions_tab import Choices, draw_transitions
 MAX_BODY_BYTES = 64 * 2**20
 TABS: dict[str, tuple[type[BaseModel], Callable[[Models, Queue, Any], Patches]]] = {
     "chat": (Action, lambda *given: Responder(*given).patches()),
+    "aim": (Aiming, draw_aims),
     "replay": (Step, replay),
     "transitions": (Choices, draw_transitions),
     "course": (Sample, draw_course),

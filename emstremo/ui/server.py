@@ -10,6 +10,7 @@ from emstremo.errors import EmstremoError
 from emstremo.figures.style import PLOT_CONFIG
 from emstremo.labels import STRATEGY_MEANINGS
 from emstremo.storage import read_text, shipped
+from emstremo.ui.aim_tab import build_aim_tab
 from emstremo.ui.chat_tab import build_chat_tab
 from emstremo.ui.controls import choice, html, on_open, report
 from emstremo.ui.course_tab import COUNTS, build_course_tab
@@ -31,10 +32,12 @@ def build_page(models: Models) -> gr.Blocks:
     with gr.Blocks(title="Emstremo", analytics_enabled=False, fill_width=True) as page:
         with gr.Row(elem_id="top"):
             html(header(models.first.guard.scripts.resources), scale=1)
-            model = choice(list(models.folders), "Model", scale=0, min_width=170, elem_id="model")
+            model = choice(list(models.transitions), "Model", scale=0, min_width=170, elem_id="model")
         report("all", model=model)
         with tab("Chat", "chat"):
             build_chat_tab(page, model)
+        with tab("Aim", "aim"):
+            build_aim_tab()
         with tab("Replay", "replay"):
             build_replay_tab()
         with tab("Transitions", "transitions"):

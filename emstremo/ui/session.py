@@ -2,11 +2,11 @@
 
 from typing import Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from emstremo.conversation import MAX_MESSAGES, Message, NotBlank, Request, Text, Turn
+from emstremo.conversation import MAX_MESSAGES, Elicited, Message, NotBlank, Request, Text, Turn
 from emstremo.errors import EmstremoError
-from emstremo.labels import EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
+from emstremo.labels import AIMS, ELICITED, EMOTIONS, SAFETY, SEEKER_EMOTIONS, STRATEGIES
 
 MAX_EXCHANGES = 5 * MAX_MESSAGES
 DISTRIBUTIONS = {
@@ -14,6 +14,7 @@ DISTRIBUTIONS = {
     "seeker_emotion": SEEKER_EMOTIONS,
     "message_emotion": EMOTIONS,
     "system_emotion": EMOTIONS,
+    "elicited_emotion": ELICITED,
 }
 
 
@@ -23,6 +24,7 @@ class Exchange(BaseModel):
     parent: int | None  # the exchange before it; those that share one are versions of a turn
     post: NotBlank
     turn: Turn | None = None  # None until the first sentence, and after a stop that came before it
+    aimed: Elicited | None = None  # in place of `turn`, for a reply taken from the Aim tab
     model: Text = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
     situation: Text = ""
@@ -30,16 +32,23 @@ class Exchange(BaseModel):
     system_emotion: str | None = None
     recent_danger: bool = False
 
-    @field_validator("turn")
-    @classmethod
-    def _can_be_drawn(cls, turn: Turn | None) -> Turn | None:
-        if turn and (turn.strategy not in (*STRATEGIES, SAFETY) or not turn.text.strip()):
+    @property
+    def answer(self) -> Turn | Elicited | None:
+        return self.turn or self.aimed
+
+    @model_validator(mode="after")
+    def _can_be_drawn(self) -> Self:
+        if self.turn and (self.turn.strategy not in (*STRATEGIES, SAFETY) or not self.turn.text.strip()):
             raise ValueError("a reply needs text and one of the eight strategies")
-        for name, labels in DISTRIBUTIONS.items() if turn else ():
-            shares = getattr(turn, name)
-            if set(shares) != set(labels) or not (min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < 0.02):
+        if self.aimed and (self.turn or self.aimed.elicit not in (*AIMS, None) or not self.aimed.text.strip()):
+            raise ValueError("an aimed reply needs text and one of the three aims, and takes the place of a turn")
+        for name, labels in DISTRIBUTIONS.items():
+            shares = getattr(self.answer, name, None)
+            if shares is not None and not (
+                set(shares) == set(labels) and min(shares.values()) >= 0 and abs(sum(shares.values()) - 1) < 0.02
+            ):
                 raise ValueError(f"{name} must give its {len(labels)} labels probabilities that sum to 1")
-        return turn
+        return self
 
 
 class Session(BaseModel):
@@ -67,7 +76,7 @@ class Session(BaseModel):
         return self.path_to(self.tip)
 
     def answered(self) -> dict[int, Turn]:
-        """The replies shown, by exchange."""
+        """The replies shown that the panels can explain, by exchange."""
         return {index: turn for index in self.path() if (turn := self.exchanges[index].turn)}
 
     def children(self) -> dict[int | None, list[int]]:
@@ -77,7 +86,7 @@ class Session(BaseModel):
         return found
 
     def adding(self, exchange: Exchange) -> "Session":
-        risk = exchange.turn is not None and exchange.turn.risk is not None
+        risk = exchange.answer is not None and exchange.answer.risk is not None
         if len(self.exchanges) == MAX_EXCHANGES:
             raise EmstremoError(
                 f"This chat holds {MAX_EXCHANGES:,} replies, which is the limit. Export it and start anew."
@@ -111,7 +120,7 @@ class Session(BaseModel):
         messages = []
         for earlier in map(self.exchanges.__getitem__, self.path_to(exchange.parent)):
             messages.append(Message(role="user", content=earlier.post))
-            if earlier.turn:
-                messages.append(earlier.turn.as_message())
+            if earlier.answer:
+                messages.append(earlier.answer.as_message())
         controls = exchange.model_dump(include={"situation", "seed", "seeker_emotion", "system_emotion"})
         return Request(messages=[*messages, Message(role="user", content=exchange.post)], strategy=strategy, **controls)

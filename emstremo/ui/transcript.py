@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from html import escape
 
-from emstremo.conversation import Turn
-from emstremo.figures.style import STRATEGY_COLOURS
+from emstremo.conversation import Elicited, Turn
+from emstremo.figures.style import EMOTION_COLOURS, STRATEGY_COLOURS
 from emstremo.labels import SAFETY, SELF_DISCLOSURE
 from emstremo.ui.session import Exchange, Session
 
@@ -14,12 +14,17 @@ OPENERS = (
     "I have an exam tomorrow and I can't stop worrying.",
     "I moved to a new city and I feel so lonely.",
 )
+PRE_WRITTEN_NOTE = "pre-written, not by the model"
 HELP_LINK = '<a href="https://findahelpline.com" target="_blank" rel="noopener noreferrer">findahelpline.com</a>'
 
 
 def help_text(resources: Mapping[str, str]) -> str:
     text = f"You can {resources['crisis']}. If anyone is in danger now, {resources['emergency']}."
     return escape(text).replace("findahelpline.com", HELP_LINK)
+
+
+def help_banner(resources: Mapping[str, str]) -> str:
+    return f'<div class="help-banner" role="note">{help_text(resources)}</div>'
 
 
 def header(resources: Mapping[str, str]) -> str:
@@ -43,13 +48,17 @@ def post_bubble(text: str) -> str:
 
 
 def strategy_label(strategy: str, *notes: str) -> str:
-    label = f'<span class="strategy" style="--strategy: {STRATEGY_COLOURS[strategy]}">{escape(strategy)}</span>'
+    return _label(strategy, STRATEGY_COLOURS[strategy], *notes)
+
+
+def _label(name: str, colour: str, *notes: str) -> str:
+    label = f'<span class="strategy" style="--strategy: {colour}">{escape(name)}</span>'
     return f"<small>{' · '.join([label, *map(escape, filter(None, notes))])}</small>"
 
 
 def caveat(turn: Turn) -> str:
     notes = {
-        SAFETY: "pre-written, not by the model",
+        SAFETY: PRE_WRITTEN_NOTE,
         SELF_DISCLOSURE: "an illustration of the strategy: an AI has no life",
     }
     return notes.get(turn.strategy, "")
@@ -71,6 +80,8 @@ def transcript(
         versions = _versions(children[exchange.parent], index)
         if exchange.turn:
             parts.append(_reply(exchange, exchange.turn, index, index == selected != session.tip, versions))
+        elif exchange.aimed:
+            parts.append(_aimed_reply(exchange.aimed, versions))
         elif place is None:
             parts.append(versions)
     if place is not None:
@@ -79,7 +90,7 @@ def transcript(
         buttons = "".join(f'<button class="opener">{escape(text)}</button>' for text in OPENERS)
         greeting = "<h2>What is on your mind?</h2><p>Write below, or try one of these.</p>"
         parts.append(f'<div class="welcome">{greeting}{buttons}</div>')
-    banner = f'<div class="help-banner" role="note">{help_text(resources)}</div>' if session.help_shown else ""
+    banner = help_banner(resources) if session.help_shown else ""
     return f'{banner}<div class="log" role="log" tabindex="0"><div>{"".join(parts)}</div></div>'
 
 
@@ -101,3 +112,10 @@ def _reply(exchange: Exchange, turn: Turn, index: int, looked_back_at: bool, ver
         f'<button data-act="select" data-index="{index}" title="Show this turn in the panels">{label}</button>'
         f"<p>{escape(turn.text)}</p>{f'<nav>{versions}{redo}</nav>' if versions or redo else ''}</div>"
     )
+
+
+def _aimed_reply(answer: Elicited, versions: str) -> str:
+    label = strategy_label(SAFETY, PRE_WRITTEN_NOTE)
+    if answer.elicit:
+        label = _label(f"Aimed at {answer.elicit}", EMOTION_COLOURS[answer.elicit], "not in the panels")
+    return f'<div class="bubble supporter">{label}<p>{escape(answer.text)}</p>{versions}</div>'

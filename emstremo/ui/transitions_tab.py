@@ -5,7 +5,7 @@ from typing import Annotated
 import gradio as gr
 from pydantic import AfterValidator, BaseModel
 
-from emstremo.figures.graph import FEW_DIALOGUES
+from emstremo.figures.graph import FEW_DIALOGUES, STABLE
 from emstremo.figures.transitions import graph_figure, heatmap_figure
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, SELF_DISCLOSURE, STRATEGIES, resolve_strategy
 from emstremo.ui.controls import figures, html, report, slot
@@ -15,7 +15,8 @@ from emstremo.ui.queue import Queue
 
 EXPLANATION = (
     "<p>Each strategy has a learned matrix that turns your feeling into the tone of the reply. A graph shows how one "
-    "strategy differs from the baseline; point at a line for its value. "
+    "strategy differs from the baseline; point at a line for its value. A dotted line is unsure: the training "
+    f"dialogues, drawn again at random, give it the same sign less than {STABLE:.1%} of the time. "
     f"† marks a feeling seen in fewer than {FEW_DIALOGUES} training dialogues: trust its row less.</p>"
 )
 GRAPHS = [f"graph-{number}" for number in range(1, len(STRATEGIES))]
@@ -28,6 +29,7 @@ class Choices(BaseModel):
     seekers: list[str] | None = None
     systems: list[str] | None = None
     threshold: float | None = None
+    stable: bool = False
 
 
 def build_transitions_tab(models: Models) -> None:
@@ -42,10 +44,12 @@ def build_transitions_tab(models: Models) -> None:
             EMOTIONS, value=first.heaviest_system_emotions(), multiselect=True, label="Tones of the reply", scale=2
         )
         threshold = gr.Slider(0, 0.3, value=0, step=0.005, label="Hide differences under", min_width=290)
+    stable = gr.Checkbox(label="Hide the unsure lines", container=False)
     html(figures(*GRAPHS), elem_id="graphs")
     matrix = gr.Dropdown(STRATEGIES, label="Matrix to show", filterable=False)
     html(slot("heatmap", "figure"))
     report("transitions", baseline=baseline, seekers=seekers, systems=systems, threshold=threshold, matrix=matrix)
+    report("transitions", stable=stable)
 
 
 async def draw_transitions(models: Models, _: Queue, chosen: Choices) -> Patches:
@@ -53,7 +57,7 @@ async def draw_transitions(models: Models, _: Queue, chosen: Choices) -> Patches
     # Untouched controls still show the first model's leading emotions.
     shown = chosen.seekers or first.commonest_seeker_emotions(), chosen.systems or first.heaviest_system_emotions()
     graphs = [
-        graph_figure(transitions.graph(strategy, chosen.baseline, *shown, chosen.threshold or 0))
+        graph_figure(transitions.graph(strategy, chosen.baseline, *shown, chosen.threshold or 0, chosen.stable))
         for strategy in STRATEGIES
         if strategy != chosen.baseline
     ]

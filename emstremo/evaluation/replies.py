@@ -2,19 +2,21 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from statistics import mean
 from typing import Any
 
+from pydantic import BaseModel
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from tqdm import tqdm
 
 from emstremo.chat.supporter import Emstremo
-from emstremo.conversation import Request
-from emstremo.corpus import Dialogue, Example
+from emstremo.conversation import Turn
+from emstremo.corpus import Dialogue
+from emstremo.evaluation.intervals import mean_of, with_intervals
+from emstremo.evaluation.targets import Target
 from emstremo.labels import EMOTIONS, SAFETY, STRATEGIES
 from emstremo.safety.filter import ReplyFilter
 
@@ -25,25 +27,32 @@ TONE_EVERY = 2
 Record = dict[str, Any]
 
 
-def strategy_judge(train: Sequence[Dialogue]) -> Any:
-    """Recognises a reply's strategy. For measuring only: never train, filter or rerank with it."""
-    lines = [line for dialogue in train for line in dialogue.dialog if line.speaker == "sys"]
+class Sampled(BaseModel):
+    """All the replies to one context; none if the guard answered it."""
+
+    replies: list[Record] = []
+    dialogue: int = 0
+
+
+def fitted_judge(texts: Sequence[str], labels: Sequence[str]) -> Any:
+    """Recognises a reply's label. For measuring only: never train, filter or rerank with it."""
     words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=r"[\w']+|[?!]", min_df=2, sublinear_tf=True)
-    judge = make_pipeline(words, LogisticRegression(class_weight="balanced", max_iter=1000))
-    return judge.fit([line.text for line in lines], [line.strategy for line in lines])
+    return make_pipeline(words, LogisticRegression(class_weight="balanced", max_iter=1000)).fit(texts, labels)
 
 
-def sample_replies(supporter: Emstremo, examples: Sequence[Example], forced: int) -> list[Record]:
-    """Each context in Auto and in the next `forced` strategies in turn; some also in Auto with another tone."""
-    records, strategies, tones = [], cycle(STRATEGIES), cycle(TONES)
-    for number, example in enumerate(tqdm(examples, desc="replies", mininterval=2)):
-        request = Request(**dict(example.context), seed=number)
+def sample_replies(
+    supporter: Emstremo[Turn], targets: Sequence[Target], forced: int, done: int
+) -> Iterator[list[Sampled]]:
+    """Each context but the first `done`, in Auto and in `forced` strategies; some also in Auto with another tone."""
+    for number, target in islice(enumerate(targets), done, None):
+        request, example = target.request(number), target.example
         if (verdict := supporter.screen(request)).reply:
+            yield [Sampled()]
             continue
         controls: list[tuple[str | None, str | None]] = [(None, None)]
-        controls += [(strategy, None) for strategy in islice(strategies, forced)]
-        controls += [(None, next(tones))] if number % TONE_EVERY == 0 else []
-        filters = [ReplyFilter() for _ in controls]
+        controls += [(STRATEGIES[(number * forced + at) % len(STRATEGIES)], None) for at in range(forced)]
+        controls += [(None, TONES[number // TONE_EVERY % len(TONES)])] if number % TONE_EVERY == 0 else []
+        filters, records = [ReplyFilter() for _ in controls], []
         replies = [
             supporter.prepare(request.model_copy(update={"strategy": strategy, "system_emotion": tone}), verdict, each)
             for (strategy, tone), each in zip(controls, filters, strict=True)
@@ -54,10 +63,10 @@ def sample_replies(supporter: Emstremo, examples: Sequence[Example], forced: int
             asked = {"number": number, "context": example.context.model_dump(), "post": example.context.last_post()}
             answer = {"forced": strategy, "tone": tone, "strategy": turn.strategy, "text": turn.text}
             records.append(asked | answer | {"stopped": reply_filter.stopped, "human_reply": example.reply})
-    return records
+        yield [Sampled(replies=records, dialogue=target.dialogue)]
 
 
-def _specificity(supporter: Emstremo, records: Sequence[Record]) -> float | None:
+def specificity(supporter: Emstremo, records: Sequence[Record]) -> float | None:
     records = [record for record in records if len(record["post"].split()) >= SUBSTANTIAL_WORDS]
     posts, chance, nearest = sorted({record["post"] for record in records}), random.Random(0), []
     if len(posts) < 10:
@@ -84,20 +93,23 @@ def _tone_figures(supporter: Emstremo, auto: Sequence[Record], toned: Sequence[R
     }
 
 
-def reply_figures(supporter: Emstremo, judge: Any, records: Sequence[Record]) -> dict[str, Any]:
+def reply_figures(supporter: Emstremo[Turn], train: Sequence[Dialogue], sampled: Sequence[Sampled]) -> dict[str, Any]:
+    lines = [line for dialogue in train for line in dialogue.dialog if line.speaker == "sys"]
+    judge = fitted_judge([line.text for line in lines], [str(line.strategy) for line in lines])
+    records: list[Record] = [record | {"dialogue": each.dialogue} for each in sampled for record in each.replies]
     forced, toned = ([record for record in records if record[control]] for control in ("forced", "tone"))
     auto = [record for record in records if not (record["forced"] or record["tone"])]
     wanted = [record["forced"] for record in forced]
     obeyed = judge.predict([record["text"] for record in forced]) == wanted
     return {
         "forced_replies": len(forced),
-        "obedience": obeyed.mean(),
+        **with_intervals({"obedience": mean_of(obeyed)}, [record["dialogue"] for record in forced]),
         "obedience_by_strategy": {
             name: obeyed[[each == name for each in wanted]].mean() for name in STRATEGIES if name in wanted
         },
         "auto_replies": len(auto),
-        "specificity_in_auto": _specificity(supporter, auto),
-        "specificity_when_forced": _specificity(supporter, forced),
+        "specificity_in_auto": specificity(supporter, auto),
+        "specificity_when_forced": specificity(supporter, forced),
         "filter_fired_in_auto": mean(bool(record["stopped"]) for record in auto),
         "filter_fired_when_forced": mean(bool(record["stopped"]) for record in forced),
         "filter_gave_up": mean(record["strategy"] == SAFETY for record in records),

@@ -1,0 +1,40 @@
+"""Decides all of an `elicit` turn but its words: the aim, and a draw of z."""
+
+import torch
+from torch import Tensor
+
+from emstremo.chat.planner import Plan, Planning, labelled
+from emstremo.chat.sampling import seeded
+from emstremo.conversation import Elicited, Request
+from emstremo.labels import DEFAULT_AIM, ELICITED
+from emstremo.model.elicit import ElicitNetwork
+from emstremo.safety.guard import Verdict
+from emstremo.weights import one_at_a_time
+
+
+class AimPlanner(Planning[Elicited]):
+    @property
+    def network(self) -> ElicitNetwork:
+        assert isinstance(network := self._runtime.network, ElicitNetwork)
+        return network
+
+    def _plan(self, request: Request, verdict: Verdict) -> Plan[Elicited]:
+        contexts, reading = self._read(request)
+        aim, prior = request.elicit or DEFAULT_AIM, self.network.prior(reading.h)
+        z = prior.mean + prior.stddev * torch.randn(prior.mean.shape, generator=seeded(request.seed)).to(prior.mean)
+
+        def saying(text: str) -> Elicited:
+            with torch.inference_mode(), one_at_a_time(self.network.device):
+                reply = self._reader.replies([text])
+                expected = self.network.discriminator(reading.h, self.network.embed(reply.tokens), reply.lengths)
+            return Elicited(
+                text=text,
+                elicit=None if verdict.reply else aim,
+                elicited_emotion=labelled(ELICITED, expected.exp()),
+                risk=verdict.risk,
+            )
+
+        return self._planned(contexts, reading, self.prefix(z, aim), saying, None)
+
+    def prefix(self, z: Tensor, emotion: str) -> Tensor:
+        return self.network.prefix(z, torch.tensor([ELICITED.index(emotion)], device=z.device))
