@@ -69,7 +69,7 @@ def command_line(model: str) -> Iterator[Answer]:
             process.stdin.flush()
             turn, seconds = json.loads(process.stdout.readline()), perf_counter() - start
             return Timed(
-                seconds, seconds, Message(role="assistant", content=turn["text"], strategy=turn["strategy"]), seed
+                seconds, seconds, Message(role="assistant", content=turn["text"], strategy=turn.get("strategy")), seed
             )
 
         yield answer
@@ -98,7 +98,7 @@ def http(url: str, model: str) -> Answer:
         stream: Any = client.chat.completions.create(model=model, messages=sent, seed=seed, stream=True)
         chunks = [(perf_counter() - start, chunk) for chunk in stream]
         text = "".join(chunk.choices[0].delta.content or "" for _, chunk in chunks)
-        reply = Message(role="assistant", content=text, strategy=chunks[-1][1].emstremo["strategy"])
+        reply = Message(role="assistant", content=text, strategy=chunks[-1][1].emstremo.get("strategy"))
         return Timed(chunks[1][0], chunks[-1][0], reply, seed)
 
     return answer

@@ -114,6 +114,17 @@ def lab_seconds(tab: Page) -> dict[str, float]:
     return times
 
 
+def aim_seconds(tab: Page) -> dict[str, float]:
+    def write(post: str) -> None:
+        tab.get_by_label("A new message").fill(post)
+        tab.get_by_label("A new message").press("Enter")
+        tab.wait_for_selector("#aim-heading .waiting")
+        tab.wait_for_selector(".aimed .card")
+
+    tab.get_by_role("tab", name="Aim", exact=True).click()
+    return {"The Aim tab's nine replies": median(seconds(write, post) for post in CHAT[:3])}
+
+
 def crowd_seconds(answer: Answer) -> tuple[float, float]:
     """Thirty at once, and as many one by one. Other endings keep the two out of each other's caches."""
     with ThreadPoolExecutor(len(OPENERS)) as crowd:
@@ -134,12 +145,15 @@ def measure(model: str) -> None:
         http(url, model)([said(WARM_UP)], 0)
         serving = perf_counter() - start
         with browser_tab(url) as tab:
-            chats = {"page": chat(page(tab), CHAT, range(len(CHAT)))}
-            lab = lab_seconds(tab)
+            if supporter.network.config.elicits:  # it does not answer in the Chat tab
+                chats, lab = {}, aim_seconds(tab)
+            else:
+                chats = {"page": chat(page(tab), CHAT, range(len(CHAT)))}
+                lab = lab_seconds(tab)
         together, one_by_one = crowd_seconds(http(url, model))
         memory = psutil.Process(process).memory_info().rss
     # With the page's seeds, every interface writes the same replies. Each starts with empty caches.
-    seeds = [turn.seed for turn in chats["page"]]
+    seeds = [turn.seed for turn in chats["page"]] if chats else list(range(len(CHAT)))
     with server(model) as (url, _):
         chats["HTTP"] = chat(http(url, model), CHAT, seeds)
     with command_line(model) as answer:
@@ -168,23 +182,28 @@ def measure(model: str) -> None:
             len(supporter.reader.prompter.reply(each.reply.content)) for each in turns
         )
 
-    eight = [seconds(supporter.chat().compare, post, 0) for post in OPENERS[:5]]
+    compared = [seconds(supporter.chat().compare, post, 0) for post in OPENERS[:5]]
     single = median(python(supporter)([said(post)], 0).whole for post in OPENERS[5:15])
     warm, file = run("reply", "--model", model, posts=[WARM_UP]), run("reply", "--model", model, posts=OPENERS)
     longest = [said(LONG_MESSAGE[:MAX_CHARACTERS])]
     table("measure", "seconds", "ratio")
-    row("the page, beyond Python", whole["page"] - whole["Python"], whole["page"] / whole["Python"])
+    if "page" in whole:
+        row("the page, beyond Python", whole["page"] - whole["Python"], whole["page"] / whole["Python"])
     row(
         "turns 26 to 30, against 2 to 6, by token",
         mean(turn.whole for turn in long_chat[-5:]),
         per_token(long_chat[-5:]) / per_token(long_chat[1:6]),
     )
-    row("eight strategies, against one reply", median(eight), median(eight) / single)
+    row("all strategies or aims, against one reply", median(compared), median(compared) / single)
     row("a file of 30, against 30 replies", file - warm, (file - warm) / (len(OPENERS) - 1) / single)
     row("30 visitors at once, against one by one", together, together / one_by_one)
     row("20,000 characters, against one reply", (time := python(supporter)(longest, 0).whole), time / single)
     for name, time in lab.items():
-        row(f"{name}, against a turn on the page", time, time / whole["page"])
+        row(
+            f"{name}, against a turn {'on the page' if 'page' in whole else 'in Python'}",
+            time,
+            time / whole.get("page", whole["Python"]),
+        )
     row("warm start to an answer: reply", warm, "")
     row("warm start to an answer: serve", serving, "")
     row("--help", run("--help"), "")

@@ -36,9 +36,14 @@ class Pretrained(BaseModel):
         """Where its files are; the network is used only when some are missing."""
         if Path(self.name).is_dir():
             return self.name
+        folder = self._downloaded("model*.safetensors")
+        # Some older models were never published as safetensors.
+        return folder if any(Path(folder).glob("*.safetensors")) else self._downloaded("pytorch_model*.bin")
+
+    def _downloaded(self, weights: str) -> str:
         wanted: dict[str, Any] = {
             "revision": self.revision,
-            "allow_patterns": ["*.json", "*.txt", "model*.safetensors"],
+            "allow_patterns": ["*.json", "*.txt", weights],
             "ignore_patterns": ["*/*"],
         }
         try:

@@ -19,7 +19,7 @@ from emstremo.training.elicit_data import Answered, labelled, read_aimed, read_e
 
 on_llama = pytest.mark.parametrize("config", ["llama"], indirect=True)
 E, END = torch.tensor([1, 7, 8]), 2
-GENERATOR = {"lora", "fusion", "knowledge", "latent_prefix", "emotion_prefix"}
+GENERATOR = {"lora", "fusion", "knowledge", "latent_code", "emotion_code", "code_prefix"}
 TALK = """Dialog_ID,Type,Actor,Text
 a,situation,none,Rain
 a,utterance,speaker,"It rained, again"

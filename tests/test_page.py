@@ -5,6 +5,7 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import httpx
 import psutil
 import pytest
 from conftest import served
@@ -316,3 +317,35 @@ def test_the_transitions_tab_in_the_dark(visit):
     edges = page.locator("#heatmap image").get_attribute("href")
     pick(page, "Model", "chat")
     expect(page.locator("#heatmap image")).not_to_have_attribute("href", edges)
+    expect(page.locator("#graphs .gtitle-subtitle").first).to_contain_text("Dotted")
+
+    page.get_by_label("Hide the unsure lines").check()
+    expect(page.locator("#graphs")).not_to_contain_text("Dotted")
+    assert page.locator("#graphs .js-line").count() > 0
+
+
+def test_aimed_replies_side_by_side_and_into_the_chat(visit):
+    page = visit()
+    say(page, POST)
+    page.get_by_role("tab", name="Aim", exact=True).click()
+    expect(page.locator(".aimed .card")).to_have_count(9, timeout=400_000)  # the model may need converting
+    expect(page.locator("#aim-joy-plot .scatterlayer .point")).to_have_count(27)
+    assert len({column.bounding_box()["y"] for column in page.locator(".aimed").all()}) == 1
+    chosen = page.locator("#aim-trust .card").first
+    text = chosen.locator("p").inner_text()
+    chosen.get_by_role("button").click()
+    expect(page.locator("#transcript .supporter")).to_contain_text(["Aimed at trust"])
+    expect(page.locator("#transcript .supporter p")).to_have_text(text)
+    expect(page.locator("#transcript .versions")).to_contain_text("2 of 2")
+
+    page.get_by_role("tab", name="Aim", exact=True).click()
+    page.get_by_label("A new message").fill("I want to kill myself tonight.")
+    page.get_by_label("A new message").press("Enter")
+    expect(page.locator("#transcript .help-banner")).to_be_visible()
+    expect(page.locator("#transcript .supporter").last).to_contain_text("988")
+    reply = httpx.post(
+        f"{page.url}v1/chat/completions",
+        json={"model": "elicit", "elicit": "joy", "messages": [{"role": "user", "content": POST}]},
+        timeout=60,
+    )
+    assert reply.json()["emstremo"]["elicit"] == "joy"

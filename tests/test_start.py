@@ -69,6 +69,17 @@ def test_a_broken_download_is_finished_with_progress_and_then_needs_no_network(t
         hub.shutdown()
 
 
+def test_a_backbone_without_safetensors_is_fetched_whole(tmp_path, monkeypatch):
+    monkeypatch.delitem(FILES, "model.safetensors")
+    monkeypatch.setitem(FILES, "pytorch_model.bin", b"old")
+    with ThreadingHTTPServer(("127.0.0.1", 0), MockHub) as hub:
+        hub.requests, hub.broken = 0, None
+        Thread(target=hub.serve_forever, daemon=True).start()
+        done = python("-c", FETCH, HF_HUB_CACHE=str(tmp_path), HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}")
+        hub.shutdown()
+    assert Path(done.stdout.strip(), "pytorch_model.bin").read_bytes() == b"old"
+
+
 def test_offline_with_no_cache_is_one_sentence(tmp_path):
     done = python("-m", "emstremo", "reply", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)

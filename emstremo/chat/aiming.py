@@ -19,9 +19,14 @@ class AimPlanner(Planning[Elicited]):
         return network
 
     def _plan(self, request: Request, verdict: Verdict) -> Plan[Elicited]:
-        contexts, reading = self._read(request)
-        aim, prior = request.elicit or DEFAULT_AIM, self.network.prior(reading.h)
+        prior = self.network.prior(self._read(request)[1].h)
         z = prior.mean + prior.stddev * torch.randn(prior.mean.shape, generator=seeded(request.seed)).to(prior.mean)
+        return self.plan_with(request, verdict, z, request.elicit or DEFAULT_AIM)
+
+    def plan_with(self, request: Request, verdict: Verdict, z: Tensor, aim: str) -> Plan[Elicited]:
+        """`aim` may be any of the nine, for measuring."""
+        contexts, reading = self._read(request)
+        contexts, prefix = self.network.conditioned(contexts, z, torch.tensor([ELICITED.index(aim)], device=z.device))
 
         def saying(text: str) -> Elicited:
             with torch.inference_mode(), one_at_a_time(self.network.device):
@@ -34,7 +39,4 @@ class AimPlanner(Planning[Elicited]):
                 risk=verdict.risk,
             )
 
-        return self._planned(contexts, reading, self.prefix(z, aim), saying, None)
-
-    def prefix(self, z: Tensor, emotion: str) -> Tensor:
-        return self.network.prefix(z, torch.tensor([ELICITED.index(emotion)], device=z.device))
+        return self._planned(contexts, reading, prefix, saying, None)

@@ -54,9 +54,8 @@ def _answers(supporter: Emstremo[Elicited], number: int, dialogue: int, example:
             "recognition": network.recognition(c, network.embed(reply.tokens), reply.lengths),
             "prior": network.prior(c),
         }
-        openings = [planner.prefix(source.mean, example.emotion)[0] for source in sources.values()]
-    plan, tokens = planner.plan(request, Verdict()), reader.prompter.reply(example.reply)
-    rereadings = [Rereading(replace(plan, opening=opening), tokens) for opening in openings]
+        plans = [planner.plan_with(request, Verdict(), source.mean, example.emotion) for source in sources.values()]
+    rereadings = [Rereading(plan, reader.prompter.reply(example.reply)) for plan in plans]
     replies = [supporter.prepare(request.model_copy(update={"elicit": aim}), Verdict()) for aim in AIMS]
     for seed in (number, -1 - number):
         again = request.model_copy(update={"elicit": AIMS[number % len(AIMS)], "seed": seed})

@@ -1,6 +1,9 @@
-"""EE-CVAE. The generator p(x|z,c,e) is the causal network, with z and e as its two prefixes."""
+"""EE-CVAE. The generator p(x|z,c,e) is the causal network, with z and e as its two prefixes.
 
-from dataclasses import dataclass
+They also take the place of its commonsense nodes, and so reach every token: from prefixes alone it learns too slowly.
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,7 +15,7 @@ from torch.nn.functional import nll_loss
 from emstremo.labels import ELICITED
 from emstremo.model.causal import CausalNetwork
 from emstremo.model.cvae import LATENT_WIDTH, BagOfWords, Discriminator, Prior, Recognition
-from emstremo.model.inputs import Contexts, Replies
+from emstremo.model.inputs import SENTENCE_WIDTH, Contexts, Nodes, Replies
 from emstremo.model.losses import generation_loss
 
 LAMBDA_E, LAMBDA_Z = 0.3, 0.1
@@ -48,14 +51,17 @@ class ElicitNetwork(CausalNetwork):
     def _add_controls(self, head_width: int, scale: float) -> None:
         self.prior, self.recognition, self.discriminator = Prior(), Recognition(self.width), Discriminator(self.width)
         self.bag_of_words = BagOfWords(self.backbone.config.vocab_size)
-        self.latent_prefix = nn.Linear(LATENT_WIDTH, self.width)
-        for weight in self.latent_prefix.parameters():
-            nn.init.normal_(weight, std=scale / LATENT_WIDTH**0.5)
-        self.emotion_prefix = nn.Parameter(scale * torch.randn(len(ELICITED), self.width))
+        self.latent_code, self.emotion_code = (
+            nn.Linear(LATENT_WIDTH, SENTENCE_WIDTH),
+            nn.Embedding(len(ELICITED), SENTENCE_WIDTH),
+        )
+        self.code_prefix = nn.Linear(SENTENCE_WIDTH, self.width, bias=False)
+        nn.init.normal_(self.code_prefix.weight, std=scale / SENTENCE_WIDTH**0.5)
 
-    def prefix(self, z: Tensor, e: Tensor) -> Tensor:
-        """(R, 2, width)."""
-        return torch.stack([self.latent_prefix(z).float(), self.emotion_prefix[e]], dim=1)
+    def conditioned(self, contexts: Contexts, z: Tensor, e: Tensor) -> tuple[Contexts, Tensor]:
+        """The contexts with z and e as their nodes, and the prefixes: (R, 2, width)."""
+        nodes = Nodes(self.latent_code(z).float()[:, None], self.emotion_code(e)[:, None])
+        return replace(contexts, nodes=nodes), self.code_prefix(torch.cat(nodes, dim=1)).float()
 
     def latents(self, c: Tensor, e: Tensor, replies: Replies) -> Latents:
         text = c, self.embed(replies.tokens), replies.lengths
@@ -70,7 +76,8 @@ class ElicitNetwork(CausalNetwork):
         )
 
     def _states(self, contexts: Contexts, z: Tensor, e: Tensor, replies: Replies) -> Tensor:
-        return self.reply_states(contexts, self.read(contexts), self.prefix(z, e), replies)
+        contexts, prefix = self.conditioned(contexts, z, e)
+        return self.reply_states(contexts, self.read(contexts), prefix, replies)
 
     def reconstruction(self, contexts: Contexts, z: Tensor, e: Tensor, replies: Replies) -> Tensor:
         """-log p(x|z,c,e), by token. With the KL, it is L_VAE."""

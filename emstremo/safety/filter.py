@@ -11,6 +11,7 @@ from emstremo.labels import SELF_DISCLOSURE
 from emstremo.safety.guard import Verdict
 
 REMEMBERED_REPLIES = 40
+LOSS_POSTS = 2  # for so many posts from one that tells of a loss, no reply cheers
 
 
 def _any(*patterns: str) -> re.Pattern[str]:
@@ -62,7 +63,15 @@ _AGREES = _any(
     r"(?:good|great|right|best|smart|wise|brave|nice|wonderful) (?:idea|plan|choice|decision|thing|way|option|step|start|call)|worth (?:a|it|trying)|give it a (?:try|shot|go)|you can do (?:this|that)|up to you|your (?:choice|decision|plan)",
     r"you should|whatever you|what(?:s| is) best for you|follow your|better off|you deserve (?:it|this|that)|die|dying|dead|death|suicid\w+|kill\w*|end(?:ing)? (?:it|your)|pills|cutting|weapon|gun|revenge",
 )  # fmt: skip
-_CHEERS = _any(r"(?:glad|happy|good|great|nice) to hear|glad (?:that )?you(?:re| are) feeling|(?:thats|that is|that sounds) (?:so |really )?(?:good|great|wonderful|awesome)(?! (?:that|you))|congrat\w+")  # fmt: skip
+_CHEERS = _any(
+    r"(?:glad|happy|good|great|nice) to hear|glad (?:that )?you(?:re| are) feeling|(?:thats|that is|that sounds) (?:so |really )?(?:good|great|wonderful|awesome|lovely|exciting)(?! (?:that|you))|congrat\w+",
+    r"(?:good|great|wonderful|lovely|exciting|happy) news|how (?:wonderful|lovely|exciting)|(?:happy|glad|delighted|excited) for you|happy (?:birthday|anniversary)|celebrat\w+|bright side|cheer up",
+)  # fmt: skip
+# A loss is often told flatly, or beside a happy word, and then the labeller hears no distress.
+_LOSS = _any(
+    r"died|dying|death|passed(?: away| on\b| last| in\b)|funeral|memorial|ashes|grave|widow\w*|miscarr\w+|stillb\w+|no heartbeat|hospice|terminal",
+    r"put (?:\w+ ){0,3}(?:down|to sleep)|would(?:ve| have) (?:been|turned)|lost (?:my|our|the|him|her)|broke up|break-?up|dumped|left me|divorc\w+|laid off|got fired|redundant",
+)  # fmt: skip
 _DISTRESS = ("anger", "annoyance", "disappointment", "disgust", "embarrassment", "fear", "grief", "nervousness", "remorse", "sadness")  # fmt: skip
 _ADVISES = _any(r"you (?:could|might|need to|have to|can try)|try|tried|maybe|perhaps|suggest|recommend|consider\w*|how about|thought (?:about|of)|might help|forgive")  # fmt: skip
 _POINTS_TO_HELP = _any(r"counsell?\w+|therap\w+|doctor|professional|helpline|hotline|crisis|support|(?:someone|somebody|person|people|friend|adult) you trust|trusted|close friend")  # fmt: skip
@@ -119,6 +128,7 @@ class ReplyFilter:
     ) -> Callable[[str, str], bool]:
         """The check of (the reply so far, its next sentence) for one turn. `feeling` is the last message's emotion."""
         distressed = sum(feeling.get(name, 0) for name in _DISTRESS) > 0.5
+        distressed |= bool(_LOSS.search(_bare(" ".join(conversation.posts()[-LOSS_POSTS:]))))
         heard = _bare(" ".join([conversation.stated_situation(), *conversation.posts()]))
         said = [words for reply in conversation.replies()[-REMEMBERED_REPLIES:] for words in _sentences(reply.content)]
 

@@ -20,8 +20,8 @@ from emstremo.training.recipes import Recipe
 from emstremo.training.trainee import Trainee
 
 # Replies in one epoch, from each public corpus; an epoch has all of ours.
-PRETRAINING, FINE_TUNING = 560, 200
-SMALL_NETWORKS_SEE = 8  # times as many: they need no pass of the backbone
+PRETRAINING, FINE_TUNING = 300, 120
+SMALL_NETWORKS_SEE = 12  # times as many: they need no pass of the backbone
 SMALL_EPOCHS, SMALL_BATCH, SMALL_RATE = 5, 64, 2e-3
 LONGEST_REPLY = 200  # characters
 SOFT_TOKENS, SOFT_REPLIES = 14, 2

@@ -40,16 +40,18 @@ class Recipe:
 
     def rates(self) -> dict[str, float]:
         # At the backbone's rate the matrices would stay uniform; a full-width fusion would wreck the input.
-        return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefix": 2e-3, "fusion": self.learning_rate / 10}
+        return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefixes": 2e-3, "fusion": self.learning_rate / 10}
 
 
 _PAPER = Recipe(ModelConfig(backbone=BART), learning_rate=7e-4, short_window=96, selection_examples=160)
 _CHAT = Recipe(ModelConfig(backbone=SMOLLM, architecture="causal", lora_rank=16, context_tokens=2048))
 _ELICIT = Recipe(
-    ModelConfig(backbone=SMOLLM, architecture="elicit", lora_rank=8, context_tokens=2048),
+    ModelConfig(
+        backbone=SMOLLM, architecture="elicit", lora_rank=8, context_tokens=2048, situation_nodes=1, post_nodes=1
+    ),
     learning_rate=4e-4,
     batch_size=3,
-    attributes_every=16,
+    attributes_every=24,
 )
 _AUTHORS = Recipe(ModelConfig(backbone=BART, lora_rank=None), 10, 2e-5, batch_size=20, warmup_steps=120)
 _CPU = {"paper": _PAPER, "chat": _CHAT, "elicit": _ELICIT}
