@@ -105,7 +105,7 @@ def written(tiny, texts):
             if isinstance(step := steps.send(output), str):
                 shown.append(step)
             else:
-                output = Output(recital.logits_after(step), None)
+                output = Output(recital.logits_after(step).float(), None)
     return shown
 
 
