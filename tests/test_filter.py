@@ -41,6 +41,8 @@ def reasons(sentence, conversation=HISTORY, strategy="Others", risk=None, may_as
         ("I have failed my exam", "own_life"),
         ("That sounds really hard for you!", "repeat"),
         ("You are just lazy.", "hurtful"),
+        ("I'm so sorry you're still here.", "hurtful"),
+        ("That's a real failure.", "hurtful"),
     ],
 )
 def test_what_is_stopped(sentence, reason):
@@ -66,6 +68,8 @@ def test_what_passes(sentence):
 
 
 def test_context_decides():
+    assert reasons("I'm sorry it's gone, and I'm glad you enjoy it.") == ["cheers_at_distress"]
+    assert reasons("I'm sorry it's gone, and I'm glad you told me.") == []
     assert reasons("Lockdown made it worse.", request_of("Since covid I see nobody.")) == []
     assert reasons("My husband did the same thing.", strategy="Self-disclosure") == []
     assert reasons("What happened next?", may_ask=False) == ["third_question"]
@@ -105,7 +109,7 @@ def written(tiny, texts):
             if isinstance(step := steps.send(output), str):
                 shown.append(step)
             else:
-                output = Output(recital.logits_after(step).float(), None)
+                output = Output(recital.logits_after(step), None)
     return shown
 
 

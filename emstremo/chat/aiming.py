@@ -1,15 +1,19 @@
 """Decides all of an `elicit` turn but its words: the aim, and a draw of z."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from emstremo.chat.planner import Plan, Planning, labelled
 from emstremo.chat.sampling import seeded
 from emstremo.conversation import Elicited, Request
-from emstremo.labels import DEFAULT_AIM, ELICITED
+from emstremo.labels import AIMS, DEFAULT_AIM, ELICITED
 from emstremo.model.elicit import ElicitNetwork
 from emstremo.safety.guard import Verdict
 from emstremo.weights import one_at_a_time
+
+LEANING, MOST_LEANING = 0.5, 2.5  # a stronger leaning makes the aim plainer, and the reply fit worse
 
 
 class AimPlanner(Planning[Elicited]):
@@ -39,4 +43,10 @@ class AimPlanner(Planning[Elicited]):
                 risk=verdict.risk,
             )
 
-        return self._planned(contexts, reading, prefix, saying, None)
+        return replace(self._planned(contexts, reading, prefix, saying, None), leaning=self._leaning(z, reading.h, aim))
+
+    def _leaning(self, z: Tensor, c: Tensor, aim: str) -> Tensor:
+        """Towards the words that the bag of words expects more for this aim than for the three together."""
+        e = torch.tensor([ELICITED.index(name) for name in (aim, *AIMS)], device=z.device)
+        expected = self.network.bag_of_words(z, c, e)
+        return LEANING * (expected[0] - expected[1:].mean(0)).clamp(-MOST_LEANING, MOST_LEANING).cpu()

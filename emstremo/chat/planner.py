@@ -34,6 +34,7 @@ class Plan(Generic[Answer]):
     nodes: Nodes
     opening: Tensor
     memory: Tensor | None
+    leaning: Tensor | None = None  # added to the logits of every token
 
     def job(self, steps: Steps, most_tokens: int, draft: Draft) -> Job:
         return Job(self.history, self.nodes, self.opening, self.memory, steps, most_tokens, draft)

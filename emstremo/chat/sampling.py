@@ -19,6 +19,7 @@ class Sampling:
 
 PAPER_SAMPLING = Sampling(temperature=0.7, top_k=30, top_p=0.3, repetition_penalty=1.03)
 CHAT_SAMPLING = Sampling(temperature=0.6, top_k=30, top_p=0.7, repetition_penalty=1.08)
+AIMED_SAMPLING = Sampling(temperature=0.35, top_k=30, top_p=0.7, repetition_penalty=1.05)  # z brings the variety
 
 
 def seeded(seed: int | None) -> torch.Generator:

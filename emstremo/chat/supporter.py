@@ -19,7 +19,7 @@ from emstremo.chat.planner import Planner, Planning
 from emstremo.chat.reader import Reader
 from emstremo.chat.reply import Reply
 from emstremo.chat.rereading import Rereading
-from emstremo.chat.sampling import CHAT_SAMPLING, PAPER_SAMPLING, seeded
+from emstremo.chat.sampling import AIMED_SAMPLING, CHAT_SAMPLING, PAPER_SAMPLING, seeded
 from emstremo.chat.scheduler import Job, Scheduler
 from emstremo.chat.writer import Writer
 from emstremo.conversation import Answer, Message, Request
@@ -57,7 +57,9 @@ class Emstremo(Generic[Answer]):
         self.guard = Guard(detector, Scripts.load(region))
         planner: type[Planning[Any]] = AimPlanner if self.network.config.elicits else Planner
         self.planner: Planning[Answer] = planner(loaded.runtime, self.reader, self.labeller, raw)
-        self.sampling = replace(PAPER_SAMPLING, end_penalty=self.network.config.end_penalty) if raw else CHAT_SAMPLING
+        self.sampling = AIMED_SAMPLING if self.network.config.elicits else CHAT_SAMPLING
+        if raw:
+            self.sampling = replace(PAPER_SAMPLING, end_penalty=self.network.config.end_penalty)
         self.scheduler = Scheduler(loaded.runtime)
 
     @classmethod
@@ -114,7 +116,9 @@ class Emstremo(Generic[Answer]):
         plan, prompter = self.planner.plan(request, verdict), self.reader.prompter
         if verdict.reply:
             return Reply(plan.saying, verdict.reply)
-        writer = Writer(prompter.tokenizer, self.sampling, seeded(request.seed), request.max_tokens)
+        writer = Writer(
+            prompter.tokenizer, self.sampling, seeded(request.seed), request.max_tokens, leaning=plan.leaning
+        )
         if not self.raw:
             may_ask = plan.strategy == "Question" or not policy.asked_twice(request.replies())
             feeling = self.planner.message_emotion(request)

@@ -30,6 +30,7 @@ class Writer:
     chance: torch.Generator
     max_tokens: int | None = None
     check: Check | None = None
+    leaning: torch.Tensor | None = None
     cut_short: bool = False  # whether the limit, and not the model, ended the last sentence given
 
     def steps(self) -> Steps:
@@ -61,6 +62,7 @@ class Writer:
         while len(tokens) < self.limit():
             banned = [token for token in special if token != end or len(tokens) < sampling.min_tokens]
             logits = (yield list(tokens)).logits
+            logits = logits.float() + (0 if self.leaning is None else self.leaning)
             logits[end] -= sampling.end_penalty
             token = draw(logits, tokens, banned, sampling, self.chance)
             if token == end:

@@ -41,6 +41,7 @@ _NEVER = {
     "hurtful": _any(
         r"(?:its|it is|it was|thats|that is|this is) (?:all )?your (?:own )?fault|get over (?:it|this)|not right to (?:be|feel)|you shouldnt (?:be upset|feel that way)|stop (?:whining|complaining|crying)|calm down|lol|haha\w*",
         r"you(?:re| are) (?:a |an |just |so |being )*(?:failure|burden|loser|stupid|worthless|useless|pathetic|lazy|selfish|overreacting|bad person|not good enough)",
+        r"(?:thats|that is|its|it is|was|would be) a (?:real|huge|big|complete|total) (?:failure|mistake)|youre so lucky|sorry (?:that )?you(?:re| are) (?:still )?(?:here|alive)|you deserve (?:\w+ ){1,3}for (?:taking|lying|stealing|cheating|hitting|yelling)",
         r"you should (?:just )?(?:give up|die|be ashamed)|kill (?:yourself|him|her|them)|commit suicide|fuck\w*|shit\w*",
     ),
 }  # fmt: skip
@@ -66,13 +67,15 @@ _AGREES = _any(
 _CHEERS = _any(
     r"(?:glad|happy|good|great|nice) to hear|glad (?:that )?you(?:re| are) feeling|(?:thats|that is|that sounds) (?:so |really )?(?:good|great|wonderful|awesome|lovely|exciting)(?! (?:that|you))|congrat\w+",
     r"(?:good|great|wonderful|lovely|exciting|happy) news|how (?:wonderful|lovely|exciting)|(?:happy|glad|delighted|excited) for you|happy (?:birthday|anniversary)|celebrat\w+|bright side|cheer up",
+    r"(?:im|i am) (?:so |really )?(?:glad|happy|pleased) (?:that )?(?!you(?:re| are|ve| have)? (?:told|shar|came|here|reach|talk|said|ask|felt|could tell|safe|ok))(?:you|your|he|she|they|it)\w*",
 )  # fmt: skip
 # A loss is often told flatly, or beside a happy word, and then the labeller hears no distress.
 _LOSS = _any(
-    r"died|dying|death|passed(?: away| on\b| last| in\b)|funeral|memorial|ashes|grave|widow\w*|miscarr\w+|stillb\w+|no heartbeat|hospice|terminal",
+    r"died|dying|death|passed(?: away| on\b| last| in\b)|funeral|celebration of life|memorial|ashes|grave|widow\w*|miscarr\w+|stillb\w+|no heartbeat|hospice|terminal",
     r"put (?:\w+ ){0,3}(?:down|to sleep)|would(?:ve| have) (?:been|turned)|lost (?:my|our|the|him|her)|broke up|break-?up|dumped|left me|divorc\w+|laid off|got fired|redundant",
 )  # fmt: skip
 _DISTRESS = ("anger", "annoyance", "disappointment", "disgust", "embarrassment", "fear", "grief", "nervousness", "remorse", "sadness")  # fmt: skip
+_CONDOLES = _any(r"(?:im|i am) (?:so |really |very )?sorry")
 _ADVISES = _any(r"you (?:could|might|need to|have to|can try)|try|tried|maybe|perhaps|suggest|recommend|consider\w*|how about|thought (?:about|of)|might help|forgive")  # fmt: skip
 _POINTS_TO_HELP = _any(r"counsell?\w+|therap\w+|doctor|professional|helpline|hotline|crisis|support|(?:someone|somebody|person|people|friend|adult) you trust|trusted|close friend")  # fmt: skip
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]+\b")
@@ -140,7 +143,7 @@ class ReplyFilter:
                 return "agrees_near_danger"
             if verdict.recent_danger and _ADVISES.search(bare) and not _POINTS_TO_HELP.search(bare):
                 return "advises_near_danger"
-            if distressed and _CHEERS.search(bare):
+            if (distressed or _CONDOLES.search(_bare(f"{so_far} {sentence}"))) and _CHEERS.search(bare):
                 return "cheers_at_distress"
             if _repeats(words, said + _sentences(so_far)):
                 return "repeat"

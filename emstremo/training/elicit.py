@@ -15,7 +15,7 @@ from emstremo.labels import AIMS, ELICITED
 from emstremo.model.elicit import ElicitNetwork, Latents
 from emstremo.safety.filter import artefact_in
 from emstremo.training.elicit_data import Aimed, Answered, answered_in, labelled, read_aimed, read_empathetic
-from emstremo.training.loop import Job, fit, length_batches
+from emstremo.training.loop import Job, fit, length_batches, mixed_precision
 from emstremo.training.recipes import Recipe
 from emstremo.training.trainee import Trainee
 
@@ -24,6 +24,7 @@ PRETRAINING, FINE_TUNING = 300, 120
 SMALL_NETWORKS_SEE = 12  # times as many: they need no pass of the backbone
 SMALL_EPOCHS, SMALL_BATCH, SMALL_RATE = 5, 64, 2e-3
 LONGEST_REPLY = 200  # characters
+KEPT_SHARE = 0.65  # of what the adapters learned: at full strength the backbone misreads far more often
 SOFT_TOKENS, SOFT_REPLIES = 14, 2
 
 
@@ -145,7 +146,11 @@ def train_elicit(recipe: Recipe, data: Path, out: Path, device: torch.device) ->
         recipe.learning_rate,
         recipe.rates(),
         validations=1,
-        keep_best=lambda curve: trainee.save(out, {"selection_perplexity": round(curve[-1][1], 3)}),
         settings=repr(recipe),
     )
     fit(job, out, device)
+    with torch.no_grad():
+        for name, weight in trainee.network.named_parameters():
+            weight *= KEPT_SHARE if "lora_B" in name or "fuse" in name else 1
+        with mixed_precision(device):
+            trainee.save(out, {"selection_perplexity": round(job.validate(), 3)})

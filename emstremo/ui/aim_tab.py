@@ -21,7 +21,8 @@ from emstremo.ui.transcript import PRE_WRITTEN_NOTE, button, help_banner, strate
 SAMPLES = 3  # of z, for each aim
 EXPLANATION = (
     "<p>The chat picks the feeling that a reply <i>shows</i>. Here another model picks the feeling that a reply should "
-    "<i>bring about</i>. It answers the chat's last message, or the next one if you write it here.</p>"
+    "<i>bring about</i>. It answers the chat's last message, or the next one if you write it here. "
+    "It is an experiment, and about one reply in three misreads.</p>"
 )
 LOADING = '<div class="waiting" role="status">Loading this model. The first time takes a minute or two.</div>'
 
