@@ -36,7 +36,7 @@ def aim_figure(aim: str, answers: Sequence[Elicited]) -> Figure:
         "data": [bars, dots],
         "layout": layout(
             f"Aiming at {aim}",
-            "The model's guess at what you will feel. A dot for each reply.",
+            "What the model expects each reply (a dot) to bring about.",
             250,
             margin={"l": 92, "r": 22, "t": 60, "b": 26, "autoexpand": False},
             xaxis=axis | {"range": [0, 1], "tickformat": ".0%", "dtick": 0.25},

@@ -47,7 +47,7 @@ def build_aim_tab() -> None:
             scale=1,
             elem_id="aim-message",
         )
-        gr.Button("Write replies", variant="primary", scale=0, min_width=130, elem_id="aim-send")
+        gr.Button("Write", variant="primary", scale=0, min_width=80, elem_id="aim-send")
     columns = "".join(slot(f"aim-{aim}", "aimed") + slot(f"aim-{aim}-plot", "figure") for aim in AIMS)
     html(slot("aim-notice", "notice") + slot("aim-heading") + slot("aims", "", columns))
 
