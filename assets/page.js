@@ -70,7 +70,7 @@ function onChatPatch(patch) {
 async function chat(kind, more = {}) {
   if (kind.startsWith("export")) return run("chat", chatAction(kind), (patch) => download(patch.download), "export");
   if (kind === "show") return busy() ? (stale = true) : run("chat", chatAction(kind, more), onChatPatch);
-  if (busy()) return notify("chat", "Wait for the reply, or press Stop.");
+  if (busy()) return notify("chat", "Wait for the reply, or press Stop."), false;
   unconfirmed = more.text ?? "";
   document.body.classList.add("busy");
   const whole = await run("chat", chatAction(kind, more), onChatPatch);
@@ -82,6 +82,7 @@ async function chat(kind, more = {}) {
   if (!whole) fill("transcript", element("transcript").filled.replace(/<div class="waiting".*?<\/div>/, ""));
   if (stale || (writes && !whole)) chat("show", { quiet: true });
   stale = false;
+  return whole;
 }
 
 function send() {
@@ -105,15 +106,26 @@ function course() {
 }
 
 // Opening the tab shows the same replies again; asking draws new ones.
-function aim(anew) {
+async function aim(anew) {
+  while (busy()) await new Promise((resolve) => setTimeout(resolve, 50)); // the chat's reply comes first
   if (anew) Object.assign(state.aim, { text: field("aim-message").value, seed: Math.floor(Math.random() * 2 ** 30) });
   if (anew && !state.aim.text.trim() && !state.chat.session.exchanges?.length) return notify("aim", "Write a message first.");
-  // Danger written here joins the chat, so that the guard remembers it.
+  for (const button of document.querySelectorAll('[data-act="take"]')) button.disabled = true; // the chat may have changed
   const onPatch = (patch) => {
-    const first = patch.state?.offers.exchanges[0].aimed;
-    if (first?.risk && !first.elicit && state.aim.text.trim()) acts.take(0);
+    if (!patch.state) return;
+    for (const button of document.querySelectorAll('[data-act="take"]')) button.disabled = false;
+    // Danger written here joins the chat, so that the guard remembers it.
+    if (patch.state.offers.exchanges[0].turn?.risk && state.aim.text?.trim()) take(0);
   };
   run("aim", { ...state.aim, session: state.chat.session, situation: field("situation").value }, onPatch);
+}
+
+async function take(index) {
+  const { offers, text } = state.aim;
+  if (!(await chat("pick", { index, offers }))) return notify("aim", "The chat could not take it. Try again in a moment.");
+  if (field("aim-message").value === text) type("aim-message", "");
+  state.aim.text = "";
+  document.querySelector('[role="tab"]').click();
 }
 
 const redraw = { chat: () => chat("show"), aim, replay, course, transitions: () => run("transitions", state.transitions) };
@@ -132,14 +144,7 @@ function choosePoint(id, point) {
 
 const acts = {
   select,
-  async take(index) {
-    if (busy()) return notify("aim", "The chat is still writing a reply. Try again in a moment.");
-    const picking = chat("pick", { index, offers: state.aim.offers });
-    state.aim.text = "";
-    type("aim-message", "");
-    await picking;
-    document.querySelector('[role="tab"]').click();
-  },
+  take,
   step: (step) => replay({ step }),
   open: () => chooseFile((file) => replay({ file })),
   import: () => chooseFile((file) => chat("import", { file })),

@@ -82,6 +82,7 @@ def test_an_aimed_reply_joins_the_chat_and_its_exports(models):
         session_after(act("chat", kind="pick", index=4, session=before, offers=offers)),
         offers["exchanges"][4],
     )
+    assert "no longer in the chat" in act("chat", kind="pick", offers=offers)[0]["notice"]
     request = Session(**session).request(Exchange(parent=1, post="Thanks"), None)
     assert request.messages[-2].content == taken["aimed"]["text"]
     saved, table = (

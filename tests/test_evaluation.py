@@ -123,6 +123,8 @@ def test_another_systems_replies(evaluate, corpus, tmp_path):
     path.write_bytes(("\ufeff" + "\r\n\r\n".join(each.reply.upper() for each in examples)).encode())
     row = evaluate("--score", path, "--out", tmp_path / "out")["table_1"]
     assert (row["B-4"], row["R-L"], row["D-2"]) == (100, 100, row["beside"]["people"]["D-2"])
+    path.write_text("".join(json.dumps({"text": each.reply, "strategy_policy": {}}) + "\n" for each in examples))
+    assert evaluate("--score", path, "--out", tmp_path / "out")["table_1"] == row
     path.write_text("Only one.")
     with pytest.raises(SystemExit, match=f"1 replies for {len(examples)} targets"):
         main(["evaluate", "--data", str(corpus), "--score", str(path), "--out", str(tmp_path / "out")])

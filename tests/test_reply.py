@@ -11,7 +11,6 @@ from io import BytesIO
 import pytest
 import torch
 from conftest import request_of
-from emstremo.training.evaluate import perplexity
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -20,7 +19,8 @@ from emstremo.chat import loading
 from emstremo.chat.batch import answer_lines
 from emstremo.chat.policy import choose
 from emstremo.conversation import Conversation, Message
-from emstremo.corpus import all_examples
+from emstremo.evaluation.command import perplexity
+from emstremo.evaluation.targets import targets_of
 from emstremo.labels import STRATEGIES, resolve_strategy
 from emstremo.model.checkpoint import find_checkpoint, read_transitions
 from emstremo.runtime.onnx_runtime import OnnxRuntime
@@ -97,7 +97,7 @@ def test_the_emotions_can_be_set(default):
 
 def test_the_fast_path_scores_replies_as_fp32_does(supporter):
     name = "chat" if supporter.reader.causal else "paper"
-    examples, exact = all_examples(read_written("valid"))[:6], Emstremo.load(name, "cpu", exact=True)
+    examples, exact = targets_of(read_written("valid"))[:6], Emstremo.load(name, "cpu", exact=True)
     assert isinstance(supporter.loaded.runtime, OnnxRuntime) and isinstance(exact.loaded.runtime, TorchRuntime)
     assert perplexity(supporter, examples) == pytest.approx(perplexity(exact, examples), rel=0.03)
     shares = [each.attention_on_nodes(request_of(POST), "That is hard.") for each in (supporter, exact)]

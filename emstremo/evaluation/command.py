@@ -1,6 +1,7 @@
 """What `emstremo evaluate` does."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -60,13 +61,19 @@ def list_targets(asked: Evaluation, path: Path) -> None:
 
 def evaluate(asked: Evaluation) -> Mapping[str, Any]:
     if asked.model == "guard":
-        return evaluate_guard(asked.data, asked.split, pick_device(asked.device))
+        rates = evaluate_guard(asked.data, asked.split, pick_device(asked.device))
+        if asked.out:
+            write_files(asked.out, {FIGURES: as_json(rates)})
+        return rates
     if asked.score and asked.model:
         raise EmstremoError("Give --model or --score, not both.")
     source = asked.score or find_checkpoint(asked.model)
-    out = asked.out or Path("runs", "evaluations", f"{source.resolve().stem}-{asked.split}")
-    if (out / CONFIG).exists():
-        raise EmstremoError(f"{out} holds a checkpoint: choose another --out.")
+    # Another run's replies are never replaced unless --out names their folder.
+    mark = sha256(repr((source.resolve(), replace(asked, against=None, replies=None))).encode()).hexdigest()[:6]
+    out = asked.out or Path("runs", "evaluations", f"{source.resolve().name}-{asked.split}-{mark}")
+    if (out / CONFIG).exists() or (asked.against and asked.against.resolve() == out.resolve()):
+        raise EmstremoError(f"{out} holds a checkpoint, or the replies to compare with: choose another --out.")
+    print(f"Writing to {out}.", file=sys.stderr)
     dialogues = read_esconv(asked.data, asked.split)
     figures = _of_file(asked, source, dialogues, out) if asked.score else _of_model(asked, source, dialogues, out)
     write_files(out, {FIGURES: as_json({asked.split: figures})})
@@ -87,11 +94,14 @@ def _of_model(asked: Evaluation, folder: Path, dialogues: Sequence[Dialogue], ou
     checkpoint = [sha256((folder / name).read_bytes()).hexdigest() for name in (CONFIG, WEIGHTS)]
     settings = checkpoint, asked.exact, dialogues
     if supporter.network.config.elicits:
+        if asked.targets or asked.replies or any(each is not None for each in asked.decoding.values()):
+            raise EmstremoError("The elicit model takes no --targets, --replies or decoding: see --contexts and --out.")
         return aim_figures(supporter, known, dialogues, asked.contexts, out, asked.against, settings)
 
     figures: dict[str, Any] = {}
     # Each model's heads are scored on the cut that they learned.
-    if targets := drawn(targets_of(dialogues, follow_ons=supporter.reader.causal), asked.targets):
+    follow_ons = supporter.reader.causal and asked.targets is None  # a sample is the same for every system
+    if targets := drawn(targets_of(dialogues, follow_ons), asked.targets):
         rival = read_rival(asked.against, targets)
         raw = Emstremo[Turn](supporter.loaded, raw=True)
         raw.sampling = replace(raw.sampling, **{key: each for key, each in asked.decoding.items() if each is not None})
@@ -118,7 +128,7 @@ def _of_model(asked: Evaluation, folder: Path, dialogues: Sequence[Dialogue], ou
             figures |= steered | {"intervals": figures.get("intervals", {}) | steered["intervals"]}
         if asked.replies:
             asked.replies.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
-        figures["sample_perplexity"] = _perplexity(supporter, sample[:PERPLEXITY_CONTEXTS])
+        figures["sample_perplexity"] = perplexity(supporter, sample[:PERPLEXITY_CONTEXTS])
     return figures
 
 
@@ -143,7 +153,7 @@ def _aligner_figures(
     }
 
 
-def _perplexity(supporter: Emstremo[Turn], targets: Sequence[Target]) -> float:
+def perplexity(supporter: Emstremo[Turn], targets: Sequence[Target]) -> float:
     """Of the gold replies under their strategies, as the model is served."""
     rereadings = [
         supporter.rereading(each.request(0).model_copy(update={"strategy": each.example.strategy}), each.example.reply)

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
+from emstremo.conversation import Text
 from emstremo.errors import EmstremoError
 from emstremo.evaluation.intervals import Measure, differences, with_intervals
 from emstremo.evaluation.overlap import overlap, variety
@@ -18,10 +20,14 @@ CONSTANT_SENTENCE = "I am sorry to hear that. I think it is a good idea to talk 
 PAPER_BART = {"B-1": 23.43, "B-2": 9.87, "B-3": 5.16, "B-4": 3.05, "R-L": 19.98, "D-1": 2.94, "D-2": 14.13}
 
 
+class _Theirs(BaseModel):
+    text: Text | None  # None in our own files, for a target outside the table
+
+
 def read_replies(path: Path, targets: Sequence[Target]) -> list[Written]:
     """Another system's, in the targets' order: JSON with a `text` for each, or else a reply a line."""
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or read_lines(path)[0][1].lstrip().startswith("{"):
-        texts = [each.text for each in read_records(path, Written) if each.text is not None]
+        texts = [each.text for each in read_records(path, _Theirs) if each.text is not None]
     else:
         texts = [line.strip() for _, line in read_lines(path)]
     if len(texts) != len(targets):

@@ -26,7 +26,7 @@ def graph_figure(graph: "nx.DiGraph[str]", subtitle: str | None = None, height: 
         line = {
             "color": f"rgba({RED if edge['weight'] > 0 else GREY}, {0.15 + 0.7 * strength:.2f})",
             "width": 0.6 + 4 * strength,
-            "dash": "solid" if edge.get("stability", 1) >= STABLE else "dot",
+            "dash": "solid" if edge.get("stability", STABLE) >= STABLE else "dot",
         }
         ends = places[system][1], places[seeker][1]
         traces.append({"type": "scatter", "x": [0, 1], "y": ends, "mode": "lines", "line": line, "hoverinfo": "skip"})

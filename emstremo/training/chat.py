@@ -12,7 +12,7 @@ from emstremo.corpus import Dialogue, Example, all_examples, examples_of
 from emstremo.division import read_esconv
 from emstremo.training.evidence import save_evidence
 from emstremo.training.heads import train_heads
-from emstremo.training.loop import Job, fit
+from emstremo.training.loop import Job, fit, forget_run
 from emstremo.training.recipes import Recipe
 from emstremo.training.trainee import Trainee
 from emstremo.training.written import answered, read_answers, read_lessons, read_written
@@ -96,5 +96,6 @@ def train_chat(recipe: Recipe, data: Path, out: Path, device: torch.device) -> N
         keep_best=lambda curve: trainee.save(out, {"selection_perplexity": round(curve[-1][1], 3)}),
         settings=repr(recipe),
     )
-    fit(job, out, device)
+    fit(job, out, device, more_to_save=True)
     save_evidence(out, esconv, False, trainee.reply_emotions)
+    forget_run(out)

@@ -7,6 +7,7 @@ from typing import Any
 from accelerate import PartialState
 
 from emstremo.division import corpus_in
+from emstremo.errors import EmstremoError
 from emstremo.storage import read_figures
 from emstremo.training.chat import train_chat
 from emstremo.training.elicit import train_elicit
@@ -24,6 +25,8 @@ def train(part: str, recipe: Recipe | None, data: Path, out: Path, device_name: 
     processes = PartialState(cpu=device.type == "cpu")
     if processes.num_processes > 1 and device.type != "cpu":
         device = processes.device  # each has its own GPU
+    if recipe and recipe.start_from and recipe.start_from.resolve() == out.resolve():
+        raise EmstremoError(f"This would overwrite {out}, and a killed run could not resume: choose another --out.")
     if recipe:
         {"paper": train_paper, "chat": train_chat, "elicit": train_elicit}[part](recipe, data, out, device)
     elif part == "labeller":

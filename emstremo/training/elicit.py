@@ -15,7 +15,7 @@ from emstremo.labels import AIMS, ELICITED
 from emstremo.model.elicit import ElicitNetwork, Latents
 from emstremo.safety.filter import artefact_in
 from emstremo.training.elicit_data import Aimed, Answered, answered_in, labelled, read_aimed, read_empathetic
-from emstremo.training.loop import Job, fit, length_batches, mixed_precision
+from emstremo.training.loop import Job, fit, forget_run, length_batches, mixed_precision
 from emstremo.training.recipes import Recipe
 from emstremo.training.trainee import Trainee
 
@@ -114,6 +114,13 @@ def _train_small_networks(lessons: _Lessons, examples: Sequence[Aimed], held_out
     fit(job, out / "small", lessons.trainee.device)
 
 
+@torch.no_grad()
+def _scale_adapters(network: ElicitNetwork, share: float) -> None:
+    for name, weight in network.named_parameters():
+        if "lora_B" in name or "fuse" in name:
+            weight *= share
+
+
 def train_elicit(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
     esconv = read_esconv(data, "train")[: recipe.dialogues]
     trainee = Trainee(recipe, esconv, device)
@@ -125,7 +132,9 @@ def train_elicit(recipe: Recipe, data: Path, out: Path, device: torch.device) ->
     held_out = [each for replies in read_aimed("valid")[: recipe.dialogues] for each in replies]
     everything = [each for pool, _ in public for each in pool] + written
     trainee.precompute_contexts([each.context for each in everything + held_out])
-    if not recipe.start_from:
+    if recipe.start_from:
+        _scale_adapters(lessons.network, 1 / KEPT_SHARE)
+    else:
         _train_small_networks(lessons, everything, held_out, out)
 
     # Ours come last, so that theirs is the style that stays; their replies share histories, so a batch takes more.
@@ -148,9 +157,8 @@ def train_elicit(recipe: Recipe, data: Path, out: Path, device: torch.device) ->
         validations=1,
         settings=repr(recipe),
     )
-    fit(job, out, device)
-    with torch.no_grad():
-        for name, weight in trainee.network.named_parameters():
-            weight *= KEPT_SHARE if "lora_B" in name or "fuse" in name else 1
-        with mixed_precision(device):
-            trainee.save(out, {"selection_perplexity": round(job.validate(), 3)})
+    fit(job, out, device, more_to_save=True)
+    _scale_adapters(lessons.network, KEPT_SHARE)
+    with torch.no_grad(), mixed_precision(device):
+        trainee.save(out, {"selection_perplexity": round(job.validate(), 3)})
+    forget_run(out)

@@ -58,7 +58,7 @@ def read_aimed(split: Literal["train", "valid"]) -> list[list[Aimed]]:
 def read_empathetic(folder: Path) -> list[Answered]:
     """EmpatheticDialogues: the listener's replies that the speaker answered."""
     dialogues: dict[tuple[Path, str], list[str]] = {}
-    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv"):
+    for path in sorted(path for path in folder.glob("*") if path.suffix.lower() == ".csv"):
         for name, actor, text in _rows(path):
             turns = dialogues.setdefault((path, name), [])
             if text and actor.lower() == ("speaker", "listener")[len(turns) % 2]:

@@ -65,8 +65,11 @@ def length_batches(items: Sequence[Item], length: Callable[[Item], Any], size: i
     return batches
 
 
-def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
-    """Trains `job.model` and leaves it holding the weights that validated best."""
+def fit(job: Job[Item], run_folder: Path, device: torch.device, more_to_save: bool = False) -> None:
+    """Trains `job.model` and leaves it holding the weights that validated best.
+
+    With `more_to_save`, the run stays resumable until `forget_run`.
+    """
     accelerator = Accelerator(
         cpu=device.type == "cpu", kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)]
     )
@@ -130,6 +133,11 @@ def fit(job: Job[Item], run_folder: Path, device: torch.device) -> None:
     job.model.load_state_dict(state["best"], strict=False)
     job.model.eval()
     accelerator.wait_for_everyone()
+    if not more_to_save:
+        forget_run(run_folder)
+
+
+def forget_run(run_folder: Path) -> None:
     (run_folder / STATE).unlink(missing_ok=True)
     with suppress(OSError):  # unless it holds a checkpoint
         run_folder.rmdir()

@@ -12,7 +12,7 @@ from emstremo.corpus import Example, all_examples
 from emstremo.division import read_esconv
 from emstremo.storage import read_figures
 from emstremo.training.evidence import save_evidence
-from emstremo.training.loop import Curve, Job, fit, length_batches
+from emstremo.training.loop import Curve, Job, fit, forget_run, length_batches
 from emstremo.training.recipes import Recipe
 from emstremo.training.trainee import Trainee
 
@@ -82,5 +82,6 @@ def train_paper(recipe: Recipe, data: Path, out: Path, device: torch.device) -> 
         keep_best=keep_best,
         settings=repr(recipe),
     )
-    fit(job, out, device)
+    fit(job, out, device, more_to_save=True)
     save_evidence(out, train, True, trainee.reply_emotions)
+    forget_run(out)

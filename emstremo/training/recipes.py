@@ -43,7 +43,9 @@ class Recipe:
         return {"transition_logits": 5e-2, "cue_head": 3e-3, "prefixes": 2e-3, "fusion": self.learning_rate / 10}
 
 
-_PAPER = Recipe(ModelConfig(backbone=BART), learning_rate=7e-4, short_window=96, selection_examples=160)
+_PAPER = Recipe(
+    ModelConfig(backbone=BART, end_penalty=2.5), learning_rate=7e-4, short_window=96, selection_examples=160
+)
 _CHAT = Recipe(ModelConfig(backbone=SMOLLM, architecture="causal", lora_rank=16, context_tokens=2048))
 _ELICIT = Recipe(
     ModelConfig(

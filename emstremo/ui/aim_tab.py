@@ -6,7 +6,7 @@ from html import escape
 import gradio as gr
 from pydantic import BaseModel, Field
 
-from emstremo.conversation import Elicited, Text
+from emstremo.conversation import Text
 from emstremo.errors import EmstremoError
 from emstremo.figures.aims import aim_figure
 from emstremo.labels import AIM_MEANINGS, AIMS, SAFETY
@@ -22,7 +22,7 @@ SAMPLES = 3  # of z, for each aim
 EXPLANATION = (
     "<p>The chat picks the feeling that a reply <i>shows</i>. Here another model picks the feeling that a reply should "
     "<i>bring about</i>. It answers the chat's last message, or the next one if you write it here. "
-    "It is an experiment, and about one reply in three misreads.</p>"
+    "It is an experiment, and it often misreads.</p>"
 )
 LOADING = '<div class="waiting" role="status">Loading this model. The first time takes a minute or two.</div>'
 
@@ -56,10 +56,9 @@ def _showing(heading: str, columns: dict[str, str] | None = None) -> Patch:
     return {"html": {"aim-heading": heading} | {f"aim-{aim}": (columns or {}).get(aim, "") for aim in AIMS}}
 
 
-def _card(answer: Elicited, offer: int) -> str:
-    label = "" if answer.elicit else strategy_label(SAFETY, PRE_WRITTEN_NOTE)
+def _card(text: str, offer: int, label: str = "") -> str:
     use = button("Use in the chat", "take", offer)
-    return f'<div class="card">{label}<p>{escape(answer.text)}</p><nav>{use}</nav></div>'
+    return f'<div class="card">{label}<p>{escape(text)}</p><nav>{use}</nav></div>'
 
 
 async def draw_aims(models: Models, queue: Queue, sent: Aiming) -> Patches:
@@ -79,32 +78,32 @@ async def draw_aims(models: Models, queue: Queue, sent: Aiming) -> Patches:
     key, heading = sha256(f"{parent} {requests[0].model_dump_json()}".encode()).hexdigest(), quoted(post)
     resources = models.first.guard.scripts.resources
 
-    if key != offers.key:
+    if key != offers.key or len(offers.exchanges) != len(drafts):
         verdict = await queue.guard(models.screen, models.eliciting, requests[0])
-        if verdict.reply:  # help does not wait for a model to load
-            yield _showing(help_banner(resources) * bool(verdict.risk) + f"{heading}<p>{escape(verdict.reply)}</p>")
-        else:
-            yield _showing(heading + (waiting_mark(0) if models.is_loaded(models.eliciting) else LOADING))
+        if verdict.reply:  # from the model that is always loaded, so that help never waits
+            async with queue.writing(models.first, [session.request(asked, None)], verdict) as (scripted,):
+                offer = asked.model_copy(update={"turn": scripted.whole(), "model": models.default})
+            label, banner = strategy_label(SAFETY, PRE_WRITTEN_NOTE), help_banner(resources) * bool(verdict.risk)
+            state = {"offers": Offers(exchanges=[offer]).model_dump()}
+            yield _showing(banner + heading + _card(verdict.reply, 0, label)) | {"state": state}
+            return
+        yield _showing(heading + (waiting_mark(0) if models.is_loaded(models.eliciting) else LOADING))
         supporter = await queue.wait(models.get, models.eliciting)
         async with queue.writing(supporter, requests, verdict) as replies:
             async for place in queue.places(supporter, replies[0]):
                 yield _showing(heading + waiting_mark(place))
             answers = [await queue.wait(reply.whole) for reply in replies]
-        written = zip(drafts, answers, strict=False)  # the guard gives one reply
+        written = zip(drafts, answers, strict=True)
         changed = [each.model_copy(update={"aimed": answer}) for (each, _), answer in written]
         offers = Offers(key=key, exchanges=changed)
 
     answers = [each.aimed for each in offers.exchanges if each.aimed]
     heading = help_banner(resources) * any(answer.risk for answer in answers) + heading
-    state: Patch = {"state": {"offers": offers.model_dump()}}
-    if len(answers) < len(drafts):
-        yield _showing(heading + "".join(map(_card, answers, range(len(answers))))) | state
-        return
     places = {aim: range(SAMPLES * column, SAMPLES * (column + 1)) for column, aim in enumerate(AIMS)}
     columns = {
         aim: f"<h3>{aim.title()} <small>{AIM_MEANINGS[aim]}</small></h3>"
-        + "".join(_card(answers[at], at) for at in own)
+        + "".join(_card(answers[at].text, at) for at in own)
         for aim, own in places.items()
     }
     plots = {f"aim-{aim}-plot": aim_figure(aim, [answers[at] for at in own]) for aim, own in places.items()}
-    yield _showing(heading, columns) | state | {"plots": plots}
+    yield _showing(heading, columns) | {"state": {"offers": offers.model_dump()}, "plots": plots}

@@ -91,6 +91,8 @@ class Session(BaseModel):
             raise EmstremoError(
                 f"This chat holds {MAX_EXCHANGES:,} replies, which is the limit. Export it and start anew."
             )
+        if exchange.parent is not None and not 0 <= exchange.parent < len(self.exchanges):
+            raise EmstremoError("That reply belongs to a turn that is no longer in the chat.")
         changes = {"exchanges": [*self.exchanges, exchange], "tip": len(self.exchanges)}
         return self.model_copy(update=changes | {"help_shown": self.help_shown or risk})
 

@@ -17,6 +17,7 @@ EXPLANATION = (
     "<p>Each strategy has a learned matrix that turns your feeling into the tone of the reply. A graph shows how one "
     "strategy differs from the baseline; point at a line for its value. A dotted line is unsure: the training "
     f"dialogues, drawn again at random, give it the same sign less than {STABLE:.1%} of the time. "
+    "An older checkpoint has no such record. "
     f"† marks a feeling seen in fewer than {FEW_DIALOGUES} training dialogues: trust its row less.</p>"
 )
 GRAPHS = [f"graph-{number}" for number in range(1, len(STRATEGIES))]
