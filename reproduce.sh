@@ -33,6 +33,7 @@ else
 fi
 measure table-1 paper --split test --contexts 0
 measure table-1-no-end-penalty paper --split test --contexts 0 --end-penalty 0
+measure table-1-tuned paper --split test --contexts 0 --end-penalty 3 --min-tokens 10 --repetition-penalty 1.16
 measure paper-steered paper --targets 0 --contexts 56 --forced 4
 
 train small paper --epochs 0.25
