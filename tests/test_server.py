@@ -132,7 +132,7 @@ def api(server):
 
 
 def test_the_openai_client_gets_a_reply_whole_and_streamed(api):
-    assert [model.id for model in api.models.list()][1:] == ["chat", "paper"]
+    assert [model.id for model in api.models.list()][1:] == ["chat", "paper", "elicit"]
     parts = [{"type": "text", "text": "I lost my job."}]
     asked = {"model": "chat", "seed": 3, "extra_body": {"strategy": "affirm"}}
     whole = api.chat.completions.create(messages=[{"role": "user", "content": "I lost my job."}], **asked)

@@ -118,7 +118,7 @@ def _train_small_networks(lessons: _Lessons, examples: Sequence[Aimed], held_out
 def _scale_adapters(network: ElicitNetwork, share: float) -> None:
     for name, weight in network.named_parameters():
         if "lora_B" in name or "fuse" in name:
-            weight *= share
+            weight.mul_(share)
 
 
 def train_elicit(recipe: Recipe, data: Path, out: Path, device: torch.device) -> None:
