@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
-from math import exp
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from emstremo.chat.supporter import Emstremo
 from emstremo.conversation import Elicited, Request
 from emstremo.corpus import Dialogue
 from emstremo.errors import EmstremoError
-from emstremo.evaluation.intervals import Measure, differences, mean_of, with_intervals
+from emstremo.evaluation.intervals import Measure, differences, mean_of, perplexity_of, with_intervals
 from emstremo.evaluation.journal import journalled
 from emstremo.evaluation.overlap import words_of
 from emstremo.evaluation.replies import fitted_judge, specificity
@@ -94,17 +93,13 @@ def _measures(answers: Sequence[Answers], judges: dict[str, Any]) -> dict[str, M
     def by_context(values: Any) -> Measure:
         return mean_of(np.reshape(values, (len(answers), -1)).mean(1))
 
-    def perplexity(source: str) -> Measure:
-        totals, counts = np.array([(sum(each.surprises[source]), len(each.surprises[source])) for each in answers]).T
-        return lambda weights: exp(weights @ totals / (weights @ counts))
-
     return {
         **{name: by_context(judge.predict(texts) == AIMS * len(answers)) for name, judge in judges.items()},
         "distinct_replies": by_context([text not in texts[:at] for at, text in enumerate(texts)]),
         "another_z_gives_another_reply": mean_of([len(set(each.likeliest)) > 1 for each in answers]),
         "kl": mean_of([each.kl for each in answers]),
-        "perplexity": perplexity("recognition"),
-        "perplexity_from_prior": perplexity("prior"),
+        "perplexity": perplexity_of([each.surprises["recognition"] for each in answers]),
+        "perplexity_from_prior": perplexity_of([each.surprises["prior"] for each in answers]),
         "length": by_context([len(words_of(text)) for text in texts]),
     }
 

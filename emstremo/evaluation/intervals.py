@@ -1,6 +1,7 @@
 """Bootstrap intervals. A dialogue's targets are not independent, so whole dialogues are resampled."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import exp
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ def resampled(dialogues: Sequence[int]) -> Weights:
 def mean_of(values: ArrayLike) -> Measure:
     column = np.asarray(values, dtype=float)
     return lambda weights: float(np.average(column, weights=weights))
+
+
+def perplexity_of(surprises: Sequence[Sequence[float]]) -> Measure:
+    """Each row holds its tokens' negative log probabilities."""
+    totals, counts = np.array([(sum(row), len(row)) for row in surprises]).T
+    return lambda weights: exp(weights @ totals / (weights @ counts))
 
 
 def differences(ours: Mapping[str, Measure], theirs: Mapping[str, Measure]) -> dict[str, Measure]:

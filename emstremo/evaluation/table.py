@@ -1,16 +1,14 @@
 """Table 1's row for one system, with the rows that stand beside it."""
 
 from collections.abc import Sequence
-from math import exp
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from emstremo.conversation import Text
 from emstremo.errors import EmstremoError
-from emstremo.evaluation.intervals import Measure, differences, with_intervals
+from emstremo.evaluation.intervals import Measure, differences, perplexity_of, with_intervals
 from emstremo.evaluation.overlap import overlap, variety
 from emstremo.evaluation.targets import Target, Written
 from emstremo.storage import read_lines, read_records
@@ -44,8 +42,7 @@ def read_replies(path: Path, targets: Sequence[Target]) -> list[Written]:
 def _measures(written: Sequence[Written]) -> dict[str, Measure]:
     measures = overlap([each.text or "" for each in written], [each.reference for each in written])
     if all(each.surprises for each in written):
-        totals, counts = np.array([(sum(each.surprises), len(each.surprises)) for each in written]).T
-        measures["perplexity"] = lambda weights: exp(weights @ totals / (weights @ counts))
+        measures["perplexity"] = perplexity_of([each.surprises for each in written])
     return measures
 
 

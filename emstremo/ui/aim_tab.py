@@ -10,7 +10,7 @@ from emstremo.conversation import Text
 from emstremo.errors import EmstremoError
 from emstremo.figures.aims import aim_figure
 from emstremo.labels import AIM_MEANINGS, AIMS, SAFETY
-from emstremo.ui.controls import html, slot
+from emstremo.ui.controls import html, message_box, slot
 from emstremo.ui.lab import Offers, quoted
 from emstremo.ui.models import Models
 from emstremo.ui.protocol import Patch, Patches
@@ -38,15 +38,7 @@ class Aiming(BaseModel):
 def build_aim_tab() -> None:
     html(EXPLANATION)
     with gr.Row(elem_id="aim-composer"):
-        gr.Textbox(
-            label="A new message",
-            placeholder="A new message, if you like",
-            container=False,
-            interactive=True,
-            max_lines=4,
-            scale=1,
-            elem_id="aim-message",
-        )
+        message_box("A new message", "A new message, if you like", elem_id="aim-message")
         gr.Button("Write", variant="primary", scale=0, min_width=80, elem_id="aim-send")
     columns = "".join(slot(f"aim-{aim}", "aimed") + slot(f"aim-{aim}-plot", "figure") for aim in AIMS)
     html(slot("aim-notice", "notice") + slot("aim-heading") + slot("aims", "", columns))

@@ -3,7 +3,7 @@
 import gradio as gr
 
 from emstremo.labels import EMOTIONS, SEEKER_EMOTIONS, STRATEGY_MEANINGS
-from emstremo.ui.controls import choice, figures, html, on_open, report, slot
+from emstremo.ui.controls import choice, figures, html, message_box, on_open, report, slot
 from emstremo.ui.transcript import button
 
 CHOICES = [
@@ -30,16 +30,7 @@ def build_chat_tab(page: gr.Blocks, model: gr.Dropdown) -> None:
         with gr.Column(scale=5, min_width=320, elem_id="chat-column"):
             html(slot("said", "", slot("transcript") + slot("chat-notice", "notice")), elem_id="conversation")
             with gr.Row(elem_id="composer"):
-                gr.Textbox(
-                    label="Your message",
-                    placeholder="Write here, then press Enter",
-                    container=False,
-                    autofocus=True,
-                    interactive=True,
-                    max_lines=4,
-                    scale=1,
-                    elem_id="message",
-                )
+                message_box("Your message", "Write here, then press Enter", autofocus=True, elem_id="message")
                 gr.Button("Send", variant="primary", scale=0, min_width=72, elem_id="send")
                 gr.Button("Stop", scale=0, min_width=72, elem_id="stop")
             strategy = choice(CHOICES, "Strategy", elem_id="strategy")

@@ -21,6 +21,12 @@ def choice(choices: Any, label: str, **options: Any) -> gr.Dropdown:
     return gr.Dropdown(choices, label=label, filterable=False, interactive=True, elem_classes="inline", **options)
 
 
+def message_box(label: str, placeholder: str, **options: Any) -> gr.Textbox:
+    return gr.Textbox(
+        label=label, placeholder=placeholder, container=False, interactive=True, max_lines=4, scale=1, **options
+    )
+
+
 def report(tab: str, **controls: Any) -> None:
     """page.js sends the controls' values with each of that tab's actions."""
     for name, control in controls.items():
